@@ -55,6 +55,11 @@ class Ledger:
     failure: str | None = None  # how the last test run failed, if it did
     hears_passes: bool = False  # some clients send a test run only when it fails
 
+    @property
+    def has_news(self) -> bool:
+        """Whether the next reply may settle a result."""
+        return any(map(self._has_news, self.works))
+
     def observed(self, messages: Sequence[Message], policy: Policy) -> "Ledger":
         """Takes in the results of the reply that was last served, once, however the history was rewritten."""
         request = f"{len(messages)} {messages[-1].digest}" if messages else ""

@@ -1,6 +1,5 @@
 """Finding the conversation that a request belongs to, and keeping it across restarts."""
 
-import asyncio
 import secrets
 import time
 from collections import defaultdict
@@ -15,7 +14,7 @@ from aide_daemon.routing.phases import Phase
 from aide_daemon.routing.situation import Memory
 from aide_daemon.routing.turns import is_compacted
 from aide_daemon.store.database import Database, Series, Table
-from aide_daemon.store.writer import Writer
+from aide_daemon.store.writer import Write, Writer
 
 MOST_CONVERSATIONS = 2000
 _QUOTED_AMONG = 20  # a summary comes right after the turn that it sums up
@@ -25,6 +24,7 @@ class Conversations:
     def __init__(self, database: Database, writer: Writer) -> None:
         self._records = Table(database, "conversations", Conversation)
         self._exchanges = Series(database, "exchanges", Exchange)
+        self._database = database
         self._writer = writer
         self._by_id: dict[str, Conversation] = {}  # oldest first
         self._by_key: defaultdict[str, set[str]] = defaultdict(set)
@@ -59,8 +59,10 @@ class Conversations:
             self._delete(next(iter(self._by_id)))
 
     def keep(self, conversation: Conversation, exchange: Exchange | None = None) -> None:
-        """Stores it once the bytes at hand have gone out to the client."""
-        asyncio.get_running_loop().call_soon(self._store, conversation, exchange)
+        """Stores it in a moment, as it is by then."""
+        if self._is_registered(conversation):
+            self.register(conversation)
+            self._writer.gather(self._staged, (conversation, exchange))
 
     async def keep_now(self, conversation: Conversation) -> None:
         if self._is_registered(conversation):
@@ -76,12 +78,11 @@ class Conversations:
             self._delete(conversation.id)
         return await self._writer.now(lambda: len(old))
 
-    def _store(self, conversation: Conversation, exchange: Exchange | None) -> None:
-        if self._is_registered(conversation):
-            self.register(conversation)
-            self._writer.later(self._records.staged(conversation.id, conversation))
-            if exchange:
-                self._writer.later(self._exchanges.staged(conversation.id, exchange.index, exchange))
+    def _staged(self, kept: list[tuple[Conversation, Exchange | None]]) -> Write:
+        latest = {conversation.id: conversation for conversation, _ in kept}
+        puts = [self._records.staged(name, conversation) for name, conversation in latest.items()]
+        puts += [self._exchanges.staged(owner.id, turn.index, turn) for owner, turn in kept if turn]
+        return partial(self._database.put_all, puts)
 
     def _is_registered(self, conversation: Conversation) -> bool:
         """A reply may outlast its conversation: that was deleted, or a retry or an edit replaced it."""

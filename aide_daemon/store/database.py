@@ -3,8 +3,9 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -47,6 +48,11 @@ class Database:
                 "if the file is damaged, move it away."
             ) from error
 
+    def put_all(self, puts: Iterable["Put"]) -> None:
+        with self.transaction() as db:
+            for put in puts:
+                db.execute(f"insert or replace into {put.table} values (?, ?, ?)", put.row)
+
     def empty_journal(self) -> None:
         """Deleted text is overwritten in the file itself, but lingers in the write-ahead log."""
         with self.transaction() as db:
@@ -55,6 +61,18 @@ class Database:
     def close(self) -> None:
         with self._lock:
             self._db.close()
+
+
+@dataclass(frozen=True)
+class Put:
+    """A record as it was at one moment. Calling it stores that, in any thread."""
+
+    database: Database
+    table: str
+    row: tuple[str, str, float]
+
+    def __call__(self) -> None:
+        self.database.put_all([self])
 
 
 class Table(Generic[T]):
@@ -76,15 +94,8 @@ class Table(Generic[T]):
     def put(self, key: str, value: T) -> None:
         self.staged(key, value)()
 
-    def staged(self, key: str, value: T) -> Callable[[], None]:
-        """A `put` of the value as it is now, for another thread to carry out."""
-        row = (key, self._codec.dump_json(value).decode(), time.time())
-
-        def write() -> None:
-            with self._database.transaction() as db:
-                db.execute(f"insert or replace into {self._name} values (?, ?, ?)", row)
-
-        return write
+    def staged(self, key: str, value: T) -> Put:
+        return Put(self._database, self._name, (key, self._codec.dump_json(value).decode(), time.time()))
 
     def delete(self, key: str) -> None:
         self._delete("key = ?", key)
@@ -112,7 +123,7 @@ class Series(Generic[T]):
     def all(self, parent: str) -> list[T]:
         return list(self._table.all(f"{parent}\n").values())
 
-    def staged(self, parent: str, number: int, value: T) -> Callable[[], None]:
+    def staged(self, parent: str, number: int, value: T) -> Put:
         return self._table.staged(f"{parent}\n{number:08}", value)
 
     def delete(self, parent: str) -> None:

@@ -4,19 +4,37 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-BACKLOG = 64
+Write = Callable[[], object]
+BACKLOG = 32
+GATHER_SECONDS = 0.05
 
 
 class Writer:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="store")
         self._unfinished: set[Future[object]] = set()
+        self._gathered: dict[Callable[[list[Any]], Write], list[Any]] = {}
 
-    def later(self, write: Callable[[], object]) -> None:
+    def later(self, write: Write) -> None:
+        self._hand_over()
+        self._submit(write)
+
+    def gather(self, stage: Callable[[list[T]], Write], *items: T) -> None:
+        """Items that come within a moment share the write that `stage` makes of them, and so one sync."""
+        if not self._gathered:
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._hand_over)
+        self._gathered.setdefault(stage, []).extend(items)
+
+    def _hand_over(self) -> None:
+        gathered, self._gathered = self._gathered, {}
+        for stage, items in gathered.items():
+            self._submit(stage(items))
+
+    def _submit(self, write: Write) -> None:
         future = self._thread.submit(write)
         self._unfinished.add(future)
         future.add_done_callback(self._unfinished.discard)
@@ -29,9 +47,11 @@ class Writer:
 
     async def now(self, work: Callable[[], T]) -> T:
         """Runs after all earlier writes, and to its end even if the caller hangs up."""
+        self._hand_over()
         return await asyncio.shield(asyncio.wrap_future(self._thread.submit(work)))
 
     def close(self) -> None:
+        self._hand_over()
         self._thread.shutdown()
 
 

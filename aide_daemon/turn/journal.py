@@ -26,7 +26,7 @@ from aide_daemon.routing.explain import explain
 from aide_daemon.routing.phases import Phase, Tier
 from aide_daemon.routing.scorer import ESCALATIONS
 from aide_daemon.routing.situation import Memory
-from aide_daemon.store.writer import Writer
+from aide_daemon.store.writer import Write, Writer
 from aide_daemon.turn import Turn
 from aide_daemon.turn.job import Job
 
@@ -49,6 +49,7 @@ class Journal:
         self._writer = writer
         self._feed = feed
         self._measure = measure
+        self._recording: set[asyncio.Task[None]] = set()
 
     def credit_results(self, job: Job) -> None:
         """Test results in the request judge the replies before it."""
@@ -61,7 +62,7 @@ class Journal:
         if not outcomes:
             return
         try:
-            await self._writer.now(partial(self._library.append, outcomes))
+            await self._writer.now(self._appending(outcomes))
         except Exception:
             conversation.ledger = before
             raise
@@ -144,8 +145,18 @@ class Journal:
             self._feed.publish("delta", conversation=job.conversation.id, text=event.text)
 
     async def finished(self, job: Job, turn: Turn, reply: Message, finish: Finish, seconds: float) -> None:
+        """The reply's end waits for the record only where some of that must be on disk by then."""
         job.is_answered = True
-        asyncio.get_running_loop().call_soon(self._measure, turn.engine, turn.decision.phase, seconds, finish)
+        recording = self._record(job, turn, reply, finish, seconds)
+        if _tells_of_a_switch(job, turn) or job.conversation.ledger.has_news:
+            await recording
+        else:
+            self._recording.add(task := asyncio.create_task(recording))
+            task.add_done_callback(self._recording.discard)
+        await self._writer.keep_pace()
+
+    async def _record(self, job: Job, turn: Turn, reply: Message, finish: Finish, seconds: float) -> None:
+        self._measure(turn.engine, turn.decision.phase, seconds, finish)
         if job.side is Side.COMPACTION and job.parent:
             job.parent.trail.quote(reply)
             self._conversations.keep(job.parent)
@@ -165,11 +176,9 @@ class Journal:
         exchange = _exchange(job, turn, reply, finish)
         self._conversations.keep(conversation, exchange)
         await self._credit_reply(conversation, _attempt(job, turn, seconds), reply)
-        if turn.handoff == "switched" or job.memory.due not in (None, decision.memory.due):
-            # The client is told of a switch or a gate, so no kill may undo the decision behind it.
+        if _tells_of_a_switch(job, turn):
             await self._conversations.keep_now(conversation)
         self._feed.publish("exchange", conversation=conversation.id, exchange=exchange)
-        await self._writer.keep_pace()
 
     async def _credit_reply(self, conversation: Conversation, attempt: Attempt, reply: Message) -> None:
         ledger, outcomes = conversation.ledger.served(attempt, reply, time.time())
@@ -179,8 +188,11 @@ class Journal:
         conversation.ledger = ledger
         if outcomes:
             # With no result they count for nothing, so the reply does not wait for the disk.
-            asyncio.get_running_loop().call_soon(self._writer.later, partial(self._library.append, outcomes))
+            self._writer.gather(self._appending, *outcomes)
             self._announce_outcomes(conversation, outcomes)
+
+    def _appending(self, outcomes: list[Outcome]) -> Write:
+        return partial(self._library.append, outcomes)
 
     def _announce_outcomes(self, conversation: Conversation, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:
@@ -198,6 +210,11 @@ class Journal:
             bundle=job.arrived_with,
             documents=job.recap.documents,
         )
+
+
+def _tells_of_a_switch(job: Job, turn: Turn) -> bool:
+    """Once the client knows of a switch or its gate, no kill may undo the decision behind it."""
+    return turn.handoff == "switched" or job.memory.due not in (None, turn.decision.memory.due)
 
 
 def _exchange(job: Job, turn: Turn, reply: Message, finish: Finish) -> Exchange:
