@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from functools import partial
 from typing import Protocol
 
@@ -89,57 +89,67 @@ class _Stream:
         )
         self._sending = asyncio.Lock()
         self._unsent = bytearray()
-        self._flush: asyncio.Task[bool] | None = None
+        self._flush: asyncio.Task[None] | None = None
+        self._is_gone = False
+        self._begun = False  # from then on, an error cannot have a status of its own
         self._quiet = True
 
     async def relay(self, turn: Turn) -> web.StreamResponse:
-        heartbeat = asyncio.create_task(self._keep_alive(turn))
         try:
-            async for event in turn.events:
-                self._quiet = False
-                if not await self._send_soon(self._writer.write(event)):
-                    break
-            await self._send(b"")
-        except Exception as error:
-            if not self._response.prepared:
-                raise
-            await self._send(self._writer.fail(_explained(error)))
+            await self._pass_on(turn)
+            await self._send(is_last=True)
         finally:
-            heartbeat.cancel()
             if self._flush:
                 self._flush.cancel()
         return self._response
 
-    async def _keep_alive(self, turn: Turn) -> None:
-        while True:
-            await asyncio.sleep(QUIET_SECONDS)
-            # A request that is held at a gate may yet need its 409.
-            if self._quiet and (self._response.prepared or not turn.held):
-                await self._send(self._writer.keep_alive())
-            self._quiet = True
+    async def _pass_on(self, turn: Turn) -> None:
+        self._keep_alive_later(turn)
+        try:
+            async for event in turn.events:
+                self._quiet = False
+                self._send_soon(self._writer.write(event))
+                if len(self._unsent) > MOST_UNSENT:
+                    await self._send()
+                if self._is_gone:
+                    break
+        except Exception as error:
+            if not self._begun:
+                raise
+            self._send_soon(self._writer.fail(_explained(error)))
+        finally:
+            self._heartbeat.cancel()
 
-    async def _send_soon(self, data: bytes) -> bool:
+    def _keep_alive_later(self, turn: Turn) -> None:
+        self._heartbeat = asyncio.get_running_loop().call_later(QUIET_SECONDS, self._keep_alive, turn)
+
+    def _keep_alive(self, turn: Turn) -> None:
+        # A request that is held at a gate may yet need its 409.
+        if self._quiet and (self._begun or not turn.held):
+            self._send_soon(self._writer.keep_alive())
+        self._quiet = True
+        self._keep_alive_later(turn)
+
+    def _send_soon(self, data: bytes) -> None:
         """Tokens that came together, as drafted ones do, leave in one write once no more are at hand."""
-        is_gone = self._flush is not None and self._flush.done() and not self._flush.result()
-        if is_gone or not self._response.prepared or len(self._unsent) > MOST_UNSENT:
-            return await self._send(data)
         if not self._unsent:
-            self._flush = asyncio.create_task(self._send(b""))
+            self._flush = asyncio.create_task(self._send())
         self._unsent += data
-        return True
+        self._begun = True
 
-    async def _send(self, data: bytes) -> bool:
-        """False once the client has gone."""
-        self._unsent += data
-        with suppress(ConnectionError):
+    async def _send(self, is_last: bool = False) -> None:
+        try:
             async with self._sending:
                 if not self._response.prepared:
                     self._response.headers.update(self._headers())
                     await self._response.prepare(self._http)
-                unsent, self._unsent = self._unsent, bytearray()
-                await self._response.write(unsent)
-            return True
-        return False
+                unsent, self._unsent = bytes(self._unsent), bytearray()
+                if is_last:
+                    await self._response.write_eof(unsent)
+                elif unsent:
+                    await self._response.write(unsent)
+        except ConnectionError:
+            self._is_gone = True
 
 
 def _explained(error: Exception) -> AideError:

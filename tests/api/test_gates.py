@@ -23,16 +23,16 @@ async def test_a_held_stream_is_sent_nothing_so_that_it_can_get_its_409(duo, sma
     small.respond = lambda body: Reply(status=500)
     history = [user(CODE), assistant(first.text), user(asked)]
     keep_alive = inference._Stream._keep_alive
-
-    async def impatient_from_the_gate_on(stream, turn):
-        while not await served.gates():
-            await asyncio.sleep(0.01)
-        await keep_alive(stream, turn)
-
     monkeypatch.setattr(inference, "QUIET_SECONDS", 0.01)
-    monkeypatch.setattr(inference._Stream, "_keep_alive", impatient_from_the_gate_on)
+    monkeypatch.setattr(inference._Stream, "_keep_alive", inference._Stream._keep_alive_later)
     body = {"messages": history, "input": history, "stream": True}
-    answer = await served.request("POST", path, json=body, headers={"X-Aide-Conversation": "mine"})
+    asking = asyncio.create_task(
+        served.request("POST", path, json=body, headers={"X-Aide-Conversation": "mine"})
+    )
+    while not (await served.gates() or asking.done()):
+        await asyncio.sleep(0.01)
+    monkeypatch.setattr(inference._Stream, "_keep_alive", keep_alive)  # impatient from the gate on
+    answer = await asking
     assert (answer.status, answer.body["error"]["code"]) == (409, "approval_required")
     assert answer.headers["X-Should-Retry"] == "false"
 
