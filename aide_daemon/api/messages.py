@@ -1,6 +1,7 @@
 """Anthropic Messages requests."""
 
 from functools import partial
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 from msgspec import Raw, Struct, json
@@ -155,7 +156,7 @@ def read(data: bytes) -> Exchange:
     output_format = output.format or body.output_format
     thinks = not (body.thinking and body.thinking.type == "disabled")
     request = ChatRequest(
-        messages=(*system, *(message for turn in turns for message in turn)),
+        messages=(*system, *chain.from_iterable(turns)),
         model=body.model or "aide",
         tools=tuple(wire.parse_each(body.tools or (), _TOOL, _tool, "tools")),
         tool_choice=ToolChoice(

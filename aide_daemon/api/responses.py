@@ -1,8 +1,7 @@
 """OpenAI Responses requests. Nothing is stored for a later request to refer to: each brings its history."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
-from itertools import groupby
 from typing import Annotated, Any, Literal
 
 from msgspec import Raw, Struct, json
@@ -151,13 +150,20 @@ def read(data: bytes) -> Exchange:
     return Exchange(wire.checked(request), partial(ResponseWriter, request, offers), ignored_tools)
 
 
-def _turns(items: Iterable[Message]) -> Iterator[Message]:
+def _turns(items: Iterable[Message]) -> list[Message]:
     """A reply's reasoning, text and calls arrive as separate items, and an engine needs one message."""
-    for speaker, run in groupby(items, lambda item: item.speaker):
-        if speaker is Speaker.ASSISTANT:
-            yield wire.joined(tuple(run))
+    turns: list[Message] = []
+    reply: list[Message] = []
+    assistant = Speaker.ASSISTANT  # Python 3.11 is slow to look up an enum's member
+    for item in items:
+        if item.speaker is assistant:
+            reply.append(item)
+        elif reply:
+            turns += wire.joined(reply), item
+            reply = []
         else:
-            yield from run
+            turns.append(item)
+    return [*turns, wire.joined(reply)] if reply else turns
 
 
 def _instructions(text: str | None) -> tuple[Message, ...]:

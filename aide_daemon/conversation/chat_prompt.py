@@ -7,7 +7,6 @@ from itertools import takewhile
 from msgspec import json
 
 from aide_daemon.conversation import wire
-from aide_daemon.conversation.memo import Memo
 from aide_daemon.conversation.messages import (
     Image,
     Message,
@@ -18,8 +17,6 @@ from aide_daemon.conversation.request import ChatRequest, JsonObject, Sampling, 
 
 # This format has no `is_error`, so the model is told in words.
 FAILED = "[The tool call failed.]\n"
-
-_rendered: Memo[tuple[Message, bytes]] = Memo(budget=32 << 20)
 
 
 def render_messages(messages: Iterable[Message]) -> list[JsonObject]:
@@ -91,15 +88,10 @@ def _encode_history(messages: Sequence[Message]) -> list[bytes]:
     """Many chat templates take one system message, at the start, and raise on any other."""
     opening = list(takewhile(lambda message: message.speaker is Speaker.SYSTEM, messages))
     system = [json.encode(render_message(wire.joined(opening)))] if opening else []
-    later = messages[len(opening) :]
-    known = zip(_rendered.recent(map(id, later)), later, strict=True)
-    return system + [entry[1] if entry else _encode_later(message) for entry, message in known]
+    return system + [message.encoded or _encode_later(message) for message in messages[len(opening) :]]
 
 
 def _encode_later(message: Message) -> bytes:
-    # The entry holds the message, so no other object can take its id.
-    if entry := _rendered.get(id(message)):
-        return entry[1]
     rendered = render_message(message)
     if message.speaker is Speaker.SYSTEM:
         rendered["role"] = "user"
@@ -107,6 +99,5 @@ def _encode_later(message: Message) -> bytes:
         # llama-server fails on every history that holds a call which was cut short.
         if wire.as_object(function["arguments"]) is None:
             function["arguments"] = json.encode({wire.MALFORMED: function["arguments"]}).decode()
-    encoded = json.encode(rendered)
-    _rendered.put(id(message), (message, encoded), 2 * len(encoded))
-    return encoded
+    object.__setattr__(message, "encoded", json.encode(rendered))
+    return message.encoded

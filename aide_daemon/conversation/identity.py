@@ -36,10 +36,8 @@ class History:
     @cached_property
     def prefixes(self) -> list[str]:
         """A key for each beginning of the history: `prefixes[n]` stands for the first n messages."""
-        keys = [""]
-        for message in self.messages:
-            keys.append(_hash(keys[-1] + message.digest))
-        return keys
+        key = ""
+        return [key, *[key := xxh3_128_hexdigest((key + m.digest).encode()) for m in self.messages]]
 
     @cached_property
     def exchanges(self) -> list[str]:

@@ -57,6 +57,7 @@ class Message:
     digest: str = field(init=False, repr=False, compare=False)
     size: int = field(init=False, repr=False, compare=False)  # bytes that a model would read
     images: tuple[Image, ...] = field(init=False, repr=False, compare=False)
+    encoded: bytes = field(default=b"", init=False, repr=False, compare=False)  # once it went to an engine
 
     def __post_init__(self) -> None:
         digest, size = xxh3_128(self.speaker.encode()), 0

@@ -39,6 +39,7 @@ Shape = TypeVar("Shape")
 Parsed = TypeVar("Parsed")
 
 _BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
+# A message that went to an engine keeps its encoding, which is as much again.
 _parsed: Memo[Any] = Memo(budget=32 << 20)
 _joined: Memo[tuple[Sequence[Message], Message]] = Memo(budget=16 << 20)
 
@@ -94,7 +95,7 @@ def as_json(body: object) -> bytes:
 def parse_each(
     items: Sequence[Raw], decoder: "msgspec.json.Decoder[Shape]", parse: Callable[[Shape], Parsed], field: str
 ) -> list[Parsed]:
-    known = _parsed.recent(zip(repeat(parse), map(xxh3_128_digest, items)))
+    known = _parsed.recent(map(xxh3_128_digest, items, repeat(id(parse))))
     return [found or parse_one(items[at], decoder, parse, field, at) for at, found in enumerate(known)]
 
 
@@ -106,7 +107,7 @@ def parse_one(
     position: int | None = None,
 ) -> Parsed:
     """What was seen before, byte for byte, gives the very same object and is not decoded again."""
-    key = (parse, xxh3_128_digest(item))
+    key = xxh3_128_digest(item, id(parse))  # the seed keeps each parser's results apart
     known: Parsed | None = _parsed.get(key)
     if known is not None:
         return known
@@ -121,12 +122,12 @@ def parse_one(
 
 
 def joined(messages: Sequence[Message]) -> Message:
-    """One speaker's messages as one. The same objects give the same object."""
+    """One speaker's messages as one. The same objects again cost next to nothing."""
     if len(messages) == 1:
         return messages[0]
-    # The entry holds the messages, so no other objects can take their ids.
-    key = tuple(map(id, messages))
-    if not (entry := _joined.get(key)):
+    key = id(messages[-1])
+    entry = _joined.get(key)
+    if not entry or entry[0] != messages:
         whole = Message(messages[0].speaker, tuple(block for message in messages for block in message.blocks))
         size = whole.size + sum(len(image.url) for image in whole.images) + ENTRY_OVERHEAD * len(messages)
         entry = _joined.put(key, (messages, whole), size)

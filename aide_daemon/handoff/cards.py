@@ -41,15 +41,16 @@ def read_cards(messages: tuple[Message, ...]) -> Reading:
     kept: list[Message] = []
     shown: set[str] = set()
     word, phase, held = "", None, False
+    assistant, user = Speaker.ASSISTANT, Speaker.USER  # Python 3.11 is slow to look up an enum's member
     for message in messages:
-        if message.speaker is Speaker.ASSISTANT:
+        if message.speaker is assistant:
             message, gate = _without_card(message)
             word, held = "", gate is not None and not message.blocks
             if gate:
                 shown.add(gate)
             if held:
                 continue
-        elif message.speaker is Speaker.USER:
+        elif message.speaker is user:
             message, word = _without_command(message)
             if word not in _ANSWERS:
                 phase = Phase(word) if word else None

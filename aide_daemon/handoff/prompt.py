@@ -85,7 +85,8 @@ def _merged(messages: Sequence[Message]) -> list[Message]:
 
 def _basis(messages: Sequence[Message]) -> str:
     # Clients put the date and the state of the workspace in their system prompt.
-    return fingerprint(_SYSTEM if message.speaker is Speaker.SYSTEM else message for message in messages)
+    system = _SYSTEM.speaker
+    return fingerprint([_SYSTEM if message.speaker is system else message for message in messages])
 
 
 _SYSTEM = Message(Speaker.SYSTEM, ())

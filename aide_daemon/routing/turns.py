@@ -162,8 +162,9 @@ def task_start(messages: Sequence[Message]) -> int:
 
 
 def is_compacted(messages: Sequence[Message]) -> bool:
+    user = Speaker.USER  # Python 3.11 is slow to look up an enum's member
     return _opening_summary(messages) is not None or any(
-        said(message).voice is Voice.SUMMARY for message in messages if message.speaker is Speaker.USER
+        said(message).voice is Voice.SUMMARY for message in messages if message.speaker is user
     )
 
 
