@@ -32,8 +32,9 @@ def detect_text(text: str, patterns: Mapping[Phase, tuple[str, ...]]) -> TextGue
             return TextGuess(phase, PATTERN_CONFIDENCE)
     if not (words := words_of(typed(text))):
         return TextGuess(None, 0.0)
-    chances = shipped_model().probabilities(words)
+    *chances, no_work = shipped_model().probabilities(words)
     # The confidence is always that of the likeliest phase, so it is under a half where none is meant.
-    confidence = int(100 * np.interp(chances[: len(Phase)].max(), _CHANCES, _CONFIDENCES)) / 100
-    has_phase = confidence >= SURE or chances[-1] < _VAGUE
-    return TextGuess(LABELS[int(chances[:-1].argmax())] if has_phase else None, confidence)
+    best = max(chances)
+    confidence = int(100 * np.interp(best, _CHANCES, _CONFIDENCES)) / 100
+    has_phase = confidence >= SURE or no_work < _VAGUE
+    return TextGuess(LABELS[chances.index(best)] if has_phase else None, confidence)
