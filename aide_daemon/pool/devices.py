@@ -159,7 +159,8 @@ def _installed() -> list[Build]:
     package = find_spec("llama_cpp")
     own = Path(package.origin).with_name("lib") if package and package.origin else None
     folder = os.environ.get("LLAMA_CPP_LIB_PATH") or own
-    builds = [Build(Runtime.EMBEDDED, WORKER, stamp(_libraries(Path(folder)) if folder else ()))]
+    kernels = sorted(Path(__file__).parent.parent.glob("worker/kernels/*.py"))
+    builds = [Build(Runtime.EMBEDDED, WORKER, stamp([*_libraries(Path(folder)), *kernels] if folder else ()))]
     if found := shutil.which("llama-server"):
         program = Path(found).resolve()
         files = [program, *_libraries(program.parent), *_libraries(program.parent.parent / "lib")]

@@ -15,6 +15,7 @@ WORKER_DRAFT_CONTEXT = 768  # it guesses from the recent tokens only
 CHECKPOINTS = 3  # of state that cannot be rolled back; llama-server's default is 32 for each slot
 MAX_PROMPT_CACHE = 2 * GIB
 PROCESS = {Runtime.EMBEDDED: 80 * MIB, Runtime.LLAMA_SERVER: 25 * MIB}
+KERNELS = 110 * MIB  # Numba, in a worker on a CPU that can run its kernels
 GPU_DRIVER = 200 * MIB
 BYTES_PER_TOKEN_OF_VOCABULARY = 300
 CACHE_BITS = {"f32": 32, "q8_0": 8.5, "q5_1": 6, "q5_0": 5.5, "q4_1": 5, "q4_0": 4.5, "iq4_nl": 4.5}
@@ -45,6 +46,8 @@ def estimate(setup: Setup) -> dict[str, int]:
             draft = replace(draft, context=WORKER_DRAFT_CONTEXT, tuning={})
         need += _model(draft)
     need[CPU] += PROCESS[setup.runtime] + (GPU_DRIVER if setup.gpus else 0)
+    if setup.backend == CPU and "AVX512_VNNI" in setup.build.features and setup.tuning.get("kernels", True):
+        need[CPU] += KERNELS
     need[CPU] += reserve(setup)
     if setup.spec.mmproj:
         # Its buffers are about as large as its weights.

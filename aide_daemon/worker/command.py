@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -71,6 +72,7 @@ async def _serve(options: Options, host: str, port: int, key_file: Path, alias: 
         prompts, engine = await loop.run_in_executor(computing, load, options)
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, engine.stop)
+        gc.freeze()  # or each full collection would stop a reply to walk through the libraries
         server.open(prompts, engine)
         await loop.run_in_executor(computing, engine.run)
     finally:

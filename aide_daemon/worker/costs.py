@@ -7,10 +7,25 @@ from statistics import median
 
 import numpy as np
 
-# Until they are measured: milliseconds, in any unit. CPU kernels work on four rows at a time, and
+# Until they are measured: milliseconds, in any unit. llama.cpp works on four rows at a time, and its
 # attention has a faster kernel from 64 rows on.
 CPU_SHAPE = {1: 34, 2: 56, 3: 76, 4: 61, 8: 106, 12: 150, 16: 162, 32: 315, 64: 470}
 GPU_SHAPE = {1: 34, 2: 37, 3: 41, 4: 45, 8: 60, 12: 70, 16: 76, 32: 95, 64: 130}
+KERNEL_SHAPE = {
+    1: 34,
+    2: 35,
+    3: 36,
+    4: 37,
+    5: 39,
+    6: 41,
+    8: 46,
+    10: 53,
+    12: 61,
+    16: 77,
+    24: 109,
+    32: 141,
+    64: 270,
+}
 LARGEST = max(CPU_SHAPE)
 PADDING = 3  # rows of filler, at most, that may round a batch up to a size that is cheaper
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aide_daemon.errors import EngineFailed
 from aide_daemon.worker import draft_model, native
-from aide_daemon.worker.costs import CPU_SHAPE, GPU_SHAPE, BatchCosts
+from aide_daemon.worker.costs import BatchCosts
 from aide_daemon.worker.draft_model import DraftModel
 from aide_daemon.worker.engine import Engine
 from aide_daemon.worker.native import Context, Model, Row
@@ -15,7 +15,7 @@ from aide_daemon.worker.prefix_cache import PrefixCache
 from aide_daemon.worker.prompts import Prompts
 from aide_daemon.worker.snapshots import Snapshots
 from aide_daemon.worker.threads import Threads
-from aide_daemon.worker.tuning import Tuning, default_threads
+from aide_daemon.worker.tuning import Tuning, default_threads, usual_shape
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +45,10 @@ def load(options: Options) -> tuple[Prompts, Engine]:
     native.devices()  # starts the library, which two threads must not do at once
     with ThreadPoolExecutor(1) as beside:
         wants_draft = options.draft_model if options.drafting else None
-        small = beside.submit(Model, wants_draft, options.backend) if wants_draft else None
-        model = Model(options.model, options.backend, options.gpu_layers)
+        small = (
+            beside.submit(Model, wants_draft, options.backend, -1, tuning.kernels) if wants_draft else None
+        )
+        model = Model(options.model, options.backend, options.gpu_layers, tuning.kernels)
         size = options.context or min(model.trained_context or DEFAULT_CONTEXT, DEFAULT_CONTEXT)
         preparing = beside.submit(Prompts, model, size)
         sequences = options.slots + (0 if model.recurrent or model.window else SPARE_SEQUENCES)
@@ -56,8 +58,7 @@ def load(options: Options) -> tuple[Prompts, Engine]:
     context.decode([Row(0, 0, 0, True)])
     context.remove(0)
     cache = PrefixCache(context, _snapshots(options, model))
-    shape = tuning.batch_ms or (CPU_SHAPE if model.on_cpu else GPU_SHAPE)
-    costs = BatchCosts(shape) if options.drafting else None
+    costs = BatchCosts(tuning.batch_ms or usual_shape(model)) if options.drafting else None
     drafts = _draft_model(small, options, prompts, threads) if small else None
     return prompts, Engine(context, cache, options.slots, Threads(threads), costs, drafts)
 

@@ -2,10 +2,12 @@
 
 import ctypes
 import os
-from collections import deque
+import sys
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,10 +17,14 @@ from llama_cpp._ggml import libggml
 from numpy.typing import NDArray
 
 from aide_daemon.errors import EngineFailed
+from aide_daemon.worker.kernels import FORMATS
 
 LIBRARY: str = api.__version__
 Logits = NDArray[np.float32]
 State = NDArray[np.uint8]
+
+MOSTLY = 0.8
+CELL_PADDING = 256  # the library rounds a context up to a multiple of this
 
 _LOG_ERROR = 4
 _DEVICE_KINDS = ("cpu", "gpu", "igpu", "accel", "meta")
@@ -46,10 +52,14 @@ def _failure(what: str) -> EngineFailed:
     return EngineFailed(f"{what} ({reason}).")
 
 
-def _ggml(name: str, result: Any, *arguments: Any) -> Any:
-    function = getattr(libggml, f"ggml_backend_{name}")
+def _call(name: str, result: Any, *arguments: Any) -> Any:
+    function = getattr(libggml, name)
     function.restype = result
     return function(*arguments)
+
+
+def _ggml(name: str, result: Any, *arguments: Any) -> Any:
+    return _call(f"ggml_backend_{name}", result, *arguments)
 
 
 @dataclass(frozen=True)
@@ -115,8 +125,40 @@ def _accelerators(backend: str) -> list[int]:
     ]
 
 
+class _HeaderOnly(ctypes.Structure):
+    _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
+
+
+def _weights(path: Path) -> Counter[int | None]:
+    """Bytes of the quantised ones, by type. Experts, which go through another operation, count under None."""
+    sizes: Counter[int | None] = Counter()
+    if header := ctypes.c_void_p(
+        _call("gguf_init_from_file", ctypes.c_void_p, bytes(path), _HeaderOnly(True))
+    ):
+        for index in map(ctypes.c_int64, range(_call("gguf_get_n_tensors", ctypes.c_int64, header))):
+            is_expert = b"_exps" in _call("gguf_get_tensor_name", ctypes.c_char_p, header, index)
+            kind = _call("gguf_get_tensor_type", ctypes.c_int, header, index)
+            if _call("ggml_is_quantized", ctypes.c_bool, kind):
+                sizes[None if is_expert else kind] += _call(
+                    "gguf_get_tensor_size", ctypes.c_size_t, header, index
+                )
+        _call("gguf_free", None, header)
+    return sizes
+
+
+@cache
+def _operations() -> dict[str, int]:
+    names = (_call("ggml_op_name", ctypes.c_char_p, number).decode() for number in count())
+    before_custom = list(takewhile("CUSTOM".__ne__, names))
+    return {name: number for number, name in enumerate([*before_custom, "CUSTOM"])}
+
+
+def can_run_kernels() -> bool:
+    return sys.platform == "linux" and "AVX512_VNNI" in cpu_features()
+
+
 class Model:
-    def __init__(self, path: Path, backend: str = "auto", gpu_layers: int = -1) -> None:
+    def __init__(self, path: Path, backend: str = "auto", gpu_layers: int = -1, kernels: bool = True) -> None:
         if not path.is_file():
             raise EngineFailed(f"There is no model file at {path}. Check the engine's path.")
         status = path.stat()
@@ -129,6 +171,13 @@ class Model:
         if not accelerators:
             # The CPU kernels repack the weights, and a mapped file would be resident beside that copy.
             params.load_mode = api.LLAMA_LOAD_MODE_NONE
+        self.kernels = kernels and not accelerators and can_run_kernels()
+        weights = _weights(path) if self.kernels else Counter()
+        # The kernels read weights as the file has them, and llama.cpp is slow on those unless it repacks
+        # them. So the kernels take nearly all, or none.
+        takes_most = sum(weights[kind] for kind in FORMATS) > MOSTLY * weights.total()
+        self.kinds = FORMATS.intersection(weights if takes_most else ())  # of weights that they multiply
+        params.use_extra_bufts = not self.kinds
         handle = api.llama_model_load_from_file(bytes(path), params)
         if not handle:
             raise _failure(f"{path} could not be loaded; download or convert it again")
@@ -221,6 +270,13 @@ class Context:
         )
         params.kv_unified = True  # else each sequence gets only a share of the cells
         params.swa_full = False
+        if model.kernels:
+            from aide_daemon.worker.kernels.graph import Kernels
+
+            self._kernels = Kernels(_operations(), model.kinds, threads, batch, size + CELL_PADDING)
+            params.cb_eval = api.ggml_backend_sched_eval_callback(self._kernels.callback)
+            params.cb_eval_user_data = self._kernels.workshop
+        self._most_threads = threads
         handle = api.llama_init_from_model(model.handle, params)
         if not handle:
             raise _failure(
@@ -289,6 +345,7 @@ class Context:
         return False
 
     def set_threads(self, threads: int) -> None:
+        threads = min(threads, self._most_threads)
         api.llama_set_n_threads(self._handle, threads, threads)
 
     def close(self) -> None:

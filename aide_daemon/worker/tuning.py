@@ -12,11 +12,12 @@ from typing import Annotated
 import msgspec
 import psutil
 
-from aide_daemon.worker.costs import CPU_SHAPE, LARGEST
-from aide_daemon.worker.native import Context, Model, Row
+from aide_daemon.worker.costs import CPU_SHAPE, GPU_SHAPE, KERNEL_SHAPE, LARGEST
+from aide_daemon.worker.native import Context, Model, Row, cpu_features
 
 HISTORY = 256  # tokens in the cache while batches are timed
-CPU_BATCHES = (256, 512)
+CPU_BATCHES = (128, 256, 512)
+KERNEL_BATCH = 128  # its activations stay in the CPU's cache
 GPU_BATCHES = (512, 1024, 2048)
 CLEARLY_BETTER = 0.92  # of the time that the default takes
 # Without flash attention, long contexts take more memory, and every cached conversation slows the others.
@@ -31,6 +32,7 @@ class Tuning:
     threads: Annotated[int, msgspec.Meta(ge=1, le=512)] | None = None
     batch: Annotated[int, msgspec.Meta(ge=LARGEST, le=8192)] = 512
     flash_attention: bool = True
+    kernels: bool = True  # the worker's own, where the CPU can run them
     batch_ms: dict[BatchSize, Milliseconds] = field(default_factory=dict, hash=False)
     prefill_tokens_per_second: float | None = None
     decode_tokens_per_second: float | None = None
@@ -42,10 +44,26 @@ def default_threads() -> int:
     return min(psutil.cpu_count(logical=False) or allowed, allowed)
 
 
+def usual_shape(model: Model) -> dict[int, int]:
+    return KERNEL_SHAPE if model.kinds else CPU_SHAPE if model.on_cpu else GPU_SHAPE
+
+
 def measure(model: Path, backend: str, threads: int | None, gpu_layers: int, quick: bool = False) -> Tuning:
     """`quick` keeps the default settings, and measures only what batches cost with them."""
-    with closing(Model(model, backend, gpu_layers)) as loaded:
-        tuning = Tuning(threads or default_threads())
+    ours = _measure(Model(model, backend, gpu_layers), threads, quick)
+    # llama.cpp has matrix instructions on some CPUs, which the kernels do not use.
+    if not ours.kernels or (quick and "AMX_INT8" not in cpu_features()):
+        return ours
+    theirs = _measure(Model(model, backend, gpu_layers, kernels=False), threads, quick)
+    ms = {tuning: geometric_mean(tuning.batch_ms[n] for n in (1, 4, 16, 64)) for tuning in (ours, theirs)}
+    return _fastest(ms, ours)
+
+
+def _measure(model: Model, threads: int | None, quick: bool) -> Tuning:
+    with closing(model) as loaded:
+        tuning = Tuning(threads or default_threads(), kernels=loaded.kernels)
+        if loaded.kinds:
+            tuning = replace(tuning, batch=KERNEL_BATCH)
         if not quick:
             tuning = _best_attention_and_threads(
                 loaded, _best_batch(loaded, tuning), vary_threads=not threads
@@ -53,7 +71,7 @@ def measure(model: Path, backend: str, threads: int | None, gpu_layers: int, qui
         history = LARGEST if quick else HISTORY
         with closing(_context(loaded, tuning, history + LARGEST)) as context:
             prefill_ms = _read(context, history, tuning.batch)
-            batch_ms = _batch_ms(context, history, tuple(CPU_SHAPE), rounds=2 if quick else 3)
+            batch_ms = _batch_ms(context, history, tuple(usual_shape(loaded)), rounds=2 if quick else 3)
     return replace(
         tuning,
         batch_ms=batch_ms,

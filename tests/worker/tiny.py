@@ -25,20 +25,23 @@ TOKENS = [
 ]
 ID = {text: index for index, (text, _) in enumerate(TOKENS)}
 
-# Rounding is the same in every batch only on one thread, with flash attention, below 64 rows.
+# llama.cpp rounds the same in every batch only on one thread, with flash attention, below 64 rows.
 EXACT = Tuning(threads=1, batch=48, flash_attention=True)
 
 
-def _layer(architecture, index):
-    square, head = (WIDTH, WIDTH), (WIDTH // HEADS,)
-    attention = {f"attn_{name}.weight": square for name in ("q", "k", "v", "output")}
+def _layer(architecture, index, width, heads, key_heads):
+    square, head = (width, width), (width // heads,)
+    shared = (width // heads * key_heads, width)
+    attention = {
+        f"attn_{name}.weight": shared if name in "kv" else square for name in ("q", "k", "v", "output")
+    }
     head_norms = {"attn_q_norm.weight": head, "attn_k_norm.weight": head}
     forward = {f"ffn_{name}.weight": square for name in ("gate", "up", "down")} | {
-        "ffn_norm.weight": (WIDTH,)
+        "ffn_norm.weight": (width,)
     }
     convolution = {
-        "shortconv.conv.weight": (WIDTH, 3),
-        "shortconv.in_proj.weight": (3 * WIDTH, WIDTH),
+        "shortconv.conv.weight": (width, 3),
+        "shortconv.in_proj.weight": (3 * width, width),
         "shortconv.out_proj.weight": square,
     }
     shapes = {
@@ -46,42 +49,54 @@ def _layer(architecture, index):
         "gemma3": attention
         | head_norms
         | forward
-        | {"post_attention_norm.weight": (WIDTH,), "post_ffw_norm.weight": (WIDTH,)},
+        | {"post_attention_norm.weight": (width,), "post_ffw_norm.weight": (width,)},
         "lfm2": (attention | head_norms if index else convolution) | forward,
         "mamba": {
-            "ssm_in.weight": (4 * WIDTH, WIDTH),
-            "ssm_conv1d.weight": (2 * WIDTH, 4),
-            "ssm_conv1d.bias": (2 * WIDTH,),
-            "ssm_x.weight": (4 + 2 * 16, 2 * WIDTH),
-            "ssm_dt.weight": (2 * WIDTH, 4),
-            "ssm_dt.bias": (2 * WIDTH,),
-            "ssm_a": (2 * WIDTH, 16),
-            "ssm_d": (2 * WIDTH,),
-            "ssm_out.weight": (WIDTH, 2 * WIDTH),
+            "ssm_in.weight": (4 * width, width),
+            "ssm_conv1d.weight": (2 * width, 4),
+            "ssm_conv1d.bias": (2 * width,),
+            "ssm_x.weight": (4 + 2 * 16, 2 * width),
+            "ssm_dt.weight": (2 * width, 4),
+            "ssm_dt.bias": (2 * width,),
+            "ssm_a": (2 * width, 16),
+            "ssm_d": (2 * width,),
+            "ssm_out.weight": (width, 2 * width),
         },
     }[architecture]
-    return {f"blk.{index}.{name}": shape for name, shape in (shapes | {"attn_norm.weight": (WIDTH,)}).items()}
+    return {f"blk.{index}.{name}": shape for name, shape in (shapes | {"attn_norm.weight": (width,)}).items()}
 
 
-def write_model(path, architecture="llama", template=None, rope_base=10000.0, blur=0.0, pooling=None):
+def write_model(
+    path,
+    architecture="llama",
+    template=None,
+    rope_base=10000.0,
+    blur=0.0,
+    pooling=None,
+    width=WIDTH,
+    heads=HEADS,
+    key_heads=HEADS,
+):
     """It writes letters without end. `blur` gives a near copy, which agrees with it only some of the time."""
     writer = GGUFWriter(path, architecture)
     writer.add_context_length(4096)
-    writer.add_embedding_length(WIDTH)
+    writer.add_embedding_length(width)
     writer.add_block_count(LAYERS)
-    writer.add_feed_forward_length(0 if architecture == "mamba" else WIDTH)
-    writer.add_head_count(0 if architecture == "mamba" else HEADS)
+    writer.add_feed_forward_length(0 if architecture == "mamba" else width)
+    writer.add_head_count(0 if architecture == "mamba" else heads)
+    if key_heads != heads and architecture != "lfm2":
+        writer.add_head_count_kv(key_heads)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_rope_freq_base(rope_base)
     if architecture == "gemma3":
         writer.add_sliding_window(WINDOW)
         writer.add_sliding_window_pattern(2)
     if architecture == "lfm2":
-        writer.add_head_count_kv([0, HEADS])
+        writer.add_head_count_kv([0, key_heads])
         writer.add_shortconv_l_cache(3)
     if architecture == "mamba":
         writer.add_ssm_conv_kernel(4)
-        writer.add_ssm_inner_size(2 * WIDTH)
+        writer.add_ssm_inner_size(2 * width)
         writer.add_ssm_state_size(16)
         writer.add_ssm_time_step_rank(4)
     if pooling:
@@ -94,10 +109,10 @@ def write_model(path, architecture="llama", template=None, rope_base=10000.0, bl
         writer.add_chat_template(template)
 
     last_norm = "token_embd_norm.weight" if architecture == "lfm2" else "output_norm.weight"
-    table = (len(TOKENS), WIDTH)
-    shapes = {"token_embd.weight": table, "output.weight": table, last_norm: (WIDTH,)}
+    table = (len(TOKENS), width)
+    shapes = {"token_embd.weight": table, "output.weight": table, last_norm: (width,)}
     for index in range(LAYERS):
-        shapes |= _layer(architecture, index)
+        shapes |= _layer(architecture, index, width, heads, key_heads)
     random, noise = np.random.default_rng(7), np.random.default_rng(8)
     for name, shape in shapes.items():
         values = (random.normal(size=shape) + blur * noise.normal(size=shape)) * 1.5 / np.sqrt(shape[-1])
