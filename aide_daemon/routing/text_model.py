@@ -83,8 +83,8 @@ class PhaseModel:
             shifted = [padded[:, start : start + len(words)] for start in (edge - step, edge, edge + step)]
             x += np.maximum(np.concatenate(shifted, axis=2) @ w[f"convolution{layer}"] + w[f"bias{layer}"], 0)
         strongest = np.maximum((x @ w["widen"]).max(axis=1, keepdims=True) + w["widen_bias"], 0)
-        logits: Array = (strongest @ w["output"] + w["output_bias"]).sum(axis=0)[0]
-        return logits / networks
+        logits: Array = (strongest @ w["output"] + w["output_bias"]).sum(axis=0)[0] / networks
+        return logits
 
 
 @cache
