@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from http.client import HTTPConnection, HTTPException
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -29,7 +28,9 @@ class Remote:
     token: str = field(repr=False)
 
     def call(self, method: str, path: str, body: object = None, timeout: float | None = 60) -> Any:
-        # Not urllib, which would send loopback traffic to the user's proxy.
+        # Not urllib, which would send loopback traffic to the user's proxy. Here, since it is slow to load.
+        from http.client import HTTPConnection, HTTPException
+
         connection = HTTPConnection(urlsplit(self.url).netloc, timeout=timeout)
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         try:

@@ -1,5 +1,6 @@
 """The `aide-daemon` command, and the ways in which it ends."""
 
+import gc
 import io
 import sys
 
@@ -22,3 +23,5 @@ def main() -> None:
         sys.exit(INTERRUPTED)
     except (AideError, OSError) as error:
         sys.exit(f"aide-daemon: {printable(str(error))}")
+    finally:
+        gc.freeze()  # else the exit walks through all that was loaded

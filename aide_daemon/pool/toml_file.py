@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
-from rapidfuzz import fuzz, process
 
 from aide_daemon.errors import AideError
 
@@ -38,6 +37,8 @@ class Mistake(ValueError):
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The sentence that follows an unknown name."""
+    from rapidfuzz import fuzz, process  # slow to load, and only a mistake needs it
+
     names = list(known)
     best = process.extractOne(word, names, scorer=fuzz.ratio, processor=str.casefold, score_cutoff=60)
     best = best or process.extractOne(word, names, processor=str.casefold, score_cutoff=85)
