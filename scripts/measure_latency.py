@@ -86,6 +86,7 @@ settings and two attached engines.
 - Back to back is 160 requests in bursts of 8, so what a server does after one reply delays its next. After a
   pause is 20 requests, each after 20 ms of idleness, which leaves the CPU's caches cold,
   as they are in real use.
+- The daemon stores the turns of 50 ms together, so most of a burst is written once it is over.
 - The long conversation is a coding agent's, with 10 tools and over 500 messages. Each request adds a tool
   call and its result, or a new task. It has changed engine once, so each prompt carries a bundle.
 - Its requests are marked interactive, as those from `launch` are, and name no conversation, so the daemon
