@@ -1,4 +1,4 @@
-"""A SmolLM2 checkpoint as an unquantised GGUF file, one tensor in memory at a time."""
+"""A SmolLM checkpoint as an unquantised GGUF file, one tensor in memory at a time."""
 
 import json
 import math
@@ -14,18 +14,25 @@ from tqdm import tqdm
 
 from aide_daemon.store.files import replacing
 
-WEIGHTS = "model.safetensors"
-CHECKPOINT = ("config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS)
+SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
+WEIGHTS, TEMPLATE = ".safetensors", "chat_template.jinja"
+# llama.cpp's name for the way that each architecture's text is split before it is tokenised.
+PRETOKENIZERS = {"llama": "smollm", "smollm3": "smaug-bpe"}
 
 
 def convert(checkpoint: Mapping[str, Path], target: Path, name: str) -> None:
-    config, tokenizer, settings = (json.loads(checkpoint[file].read_bytes()) for file in CHECKPOINT[:3])
+    config, tokenizer, settings = (json.loads(checkpoint[file].read_bytes()) for file in SETTINGS)
+    if TEMPLATE in checkpoint:
+        settings["chat_template"] = checkpoint[TEMPLATE].read_text("utf-8")
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    with safe_open(checkpoint[WEIGHTS], "numpy") as weights:
-        shapes = {key: weights.get_slice(key).get_shape() for key in weights.keys()}  # noqa: SIM118
+    shapes, homes = {}, {}
+    for path in (path for file, path in checkpoint.items() if file.endswith(WEIGHTS)):
+        with safe_open(path, "numpy") as weights:
+            for key in weights.keys():  # noqa: SIM118
+                shapes[key], homes[key] = weights.get_slice(key).get_shape(), path
 
     with replacing(target) as scratch:
-        writer = gguf.GGUFWriter(scratch, "llama")
+        writer = gguf.GGUFWriter(scratch, config["model_type"])
         writer.add_name(name)
         _describe_model(writer, config)
         _describe_tokenizer(writer, tokenizer, settings, config)
@@ -39,7 +46,7 @@ def convert(checkpoint: Mapping[str, Path], target: Path, name: str) -> None:
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         for key in tqdm(shapes, desc=f"Converting {name}", unit=" tensors", disable=None):
-            writer.write_tensor_data(_read_tensor(checkpoint[WEIGHTS], key, config))
+            writer.write_tensor_data(_read_tensor(homes[key], key, config))
         writer.close()
 
 
@@ -77,19 +84,23 @@ def _describe_tokenizer(
     settings: Mapping[str, Any],
     config: Mapping[str, Any],
 ) -> None:
-    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary = tokenizer["model"]["vocab"] | {
+        added["content"]: added["id"] for added in tokenizer["added_tokens"]
+    }
     tokens = sorted(vocabulary, key=vocabulary.get)
-    control = {added["content"] for added in tokenizer["added_tokens"] if added["special"]}
+    kinds = {
+        added["content"]: gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        for added in tokenizer["added_tokens"]
+    }
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(PRETOKENIZERS[config["model_type"]])
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if t in control else gguf.TokenType.NORMAL for t in tokens]
-    )
+    writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_pad_token_id(config["pad_token_id"])
-    writer.add_unk_token_id(vocabulary[settings["unk_token"]])
+    if unknown := settings.get("unk_token"):
+        writer.add_unk_token_id(vocabulary[unknown])
     writer.add_add_bos_token(False)
     writer.add_chat_template(settings["chat_template"])

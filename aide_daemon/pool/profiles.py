@@ -21,7 +21,9 @@ class Profile(Table):
     revision: str = Field("main", description="Its branch or commit.")
     file: str = Field(description="The GGUF file there, or the name of the one that is made from it.")
     quantization: str = Field(description="As llama.cpp names it.")
-    convert: bool = Field(False, description="The repository has safetensors, to convert and quantise here.")
+    convert: tuple[str, ...] = Field(
+        (), description="The repository's safetensors, and any template, to convert and quantise here."
+    )
     size: Size = Field(description="Roughly, of the GGUF file.")
     context: int = Field(description="The context that it was trained for.")
     roles: Roles = Field(description="The roles that `pull` suggests.")

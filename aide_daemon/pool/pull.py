@@ -125,20 +125,22 @@ def _build(profile: Profile) -> None:
     for abandoned in work.glob(".*.partial"):
         abandoned.unlink()
     whole, quantized = work / "unquantized.gguf", work / "quantized.gguf"
+    files = (*convert.SETTINGS, *profile.convert)
     if not whole.exists():
         _say(f"Fetching {profile.repository}")
-        copies = {
-            file: hub.cached_copy(profile.repository, profile.revision, file) for file in convert.CHECKPOINT
-        }
+        copies = {file: hub.cached_copy(profile.repository, profile.revision, file) for file in files}
         if missing := [file for file, copy in copies.items() if not copy and not (work / file).exists()]:
             listed = hub.list_files(profile.repository, profile.revision)
             if absent := set(missing) - set(listed):
                 raise AideError(f"{profile.repository} lacks {', '.join(sorted(absent))}.")
-            hub.download([listed[file] for file in missing], work, spare=listed[convert.WEIGHTS].size)
+            hub.download(
+                [listed[file] for file in missing], work, spare=sum(listed[file].size for file in files)
+            )
         checkpoint = {file: copy or work / file for file, copy in copies.items()}
-        hub.require_space(work, checkpoint[convert.WEIGHTS].stat().st_size)
+        hub.require_space(work, sum(path.stat().st_size for path in checkpoint.values()))
         convert.convert(checkpoint, whole, name)
-    (work / convert.WEIGHTS).unlink(missing_ok=True)
+    for file in files:
+        (work / file).unlink(missing_ok=True)
     hub.require_space(work, profile.size)
     _quantize(whole, quantized, profile.quantization, name)
     quantized.replace(profile.path)

@@ -200,23 +200,27 @@ def test_a_repository_may_be_pasted_as_a_link(source, wanted):
     assert split_source(source) == ("me/m", wanted)
 
 
+def tiny_tensors():
+    shapes = {"embed_tokens": (32, 64), "norm": (64,), "layers.0.self_attn.o_proj": (64, 64)}
+    shapes |= {"layers.0.self_attn.q_proj": (64, 64), "layers.0.self_attn.k_proj": (32, 64)}
+    shapes |= {"layers.0.self_attn.v_proj": (32, 64)}
+    # Each row holds its own number.
+    return {
+        f"model.{name}.weight": np.indices(shape)[0].astype(ml_dtypes.bfloat16)
+        for name, shape in shapes.items()
+    }
+
+
 def tiny_checkpoint():
     config = {"hidden_size": 64, "intermediate_size": 32, "num_hidden_layers": 1, "vocab_size": 32}
     config |= {"num_attention_heads": 16, "num_key_value_heads": 8, "max_position_embeddings": 128}
     config |= {
+        "model_type": "llama",
         "rms_norm_eps": 1e-5,
         "rope_theta": 1000,
         "bos_token_id": 0,
         "eos_token_id": 0,
         "pad_token_id": 0,
-    }
-    shapes = {"embed_tokens": (32, 64), "norm": (64,), "layers.0.self_attn.o_proj": (64, 64)}
-    shapes |= {"layers.0.self_attn.q_proj": (64, 64), "layers.0.self_attn.k_proj": (32, 64)}
-    shapes |= {"layers.0.self_attn.v_proj": (32, 64)}
-    # Each row holds its own number.
-    tensors = {
-        f"model.{name}.weight": np.indices(shape)[0].astype(ml_dtypes.bfloat16)
-        for name, shape in shapes.items()
     }
     tokenizer = {
         "model": {"vocab": {f"t{n}": n for n in range(32)}, "merges": [["t", "1"]]},
@@ -226,7 +230,7 @@ def tiny_checkpoint():
         "config.json": json.dumps(config).encode(),
         "tokenizer.json": json.dumps(tokenizer).encode(),
         "tokenizer_config.json": json.dumps({"unk_token": "t0", "chat_template": "{{ messages }}"}).encode(),
-        "model.safetensors": save(tensors),
+        "model.safetensors": save(tiny_tensors()),
     }
 
 
@@ -252,6 +256,31 @@ def test_a_checkpoint_is_converted_and_an_interrupted_start_goes_on_from_there(h
     assert list(rows["blk.0.attn_v.weight"][:8, 0]) == list(range(8))
     assert read_header(path).template == "{{ messages }}"
     assert not list(path.parent.glob(".*.work"))
+
+
+def test_a_checkpoint_in_parts_is_converted_with_its_template_and_added_tokens(hub):
+    profile, files = load_profile("smollm3-3b"), tiny_checkpoint()
+    del files["model.safetensors"]
+    tensors = list(tiny_tensors().items())
+    tokenizer = json.loads(files["tokenizer.json"])
+    del tokenizer["model"]["vocab"]["t30"], tokenizer["model"]["vocab"]["t31"]
+    tokenizer["added_tokens"] = [
+        {"id": 31, "content": "<think>", "special": False},
+        {"id": 30, "content": "<|im_end|>", "special": True},
+    ]
+    hub.repositories[profile.repository] = files | {
+        "config.json": files["config.json"].replace(b'"llama"', b'"smollm3"'),
+        "tokenizer.json": json.dumps(tokenizer).encode(),
+        "tokenizer_config.json": b"{}",
+        "chat_template.jinja": "{# ─ #}".encode(),
+        "model-00001-of-00002.safetensors": save(dict(tensors[:2])),
+        "model-00002-of-00002.safetensors": save(dict(tensors[2:])),
+    }
+    path = ensure_model("smollm3-3b")
+    header, reader = read_header(path), gguf.GGUFReader(path)
+    assert (header.architecture, header.template, len(reader.tensors)) == ("smollm3", "{# ─ #}", 6)
+    assert reader.fields["tokenizer.ggml.tokens"].contents()[-3:] == ["t29", "<|im_end|>", "<think>"]
+    assert reader.fields["tokenizer.ggml.token_type"].contents()[-3:] == [1, 3, 4]
 
 
 @pytest.mark.real
