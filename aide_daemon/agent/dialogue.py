@@ -187,6 +187,7 @@ class Dialogue:
             temperature=temperature(self._tries, self._repeats),
             seed=None if seed is None else seed + self._tries,
             stop=self._stops,
+            reasoning_effort="none" if brief.engine.is_guided else None,  # a begun reply is past thinking
         )
         if brief.edit_format is EditFormat.TOOLS and not brief.task.wants_prose:
             return ChatRequest(messages, tools=TOOLS, sampling=sampling)

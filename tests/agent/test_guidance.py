@@ -98,6 +98,7 @@ async def test_it_starts_over_with_the_failure_and_without_the_failed_code(small
     assert "assert add(2, 3) == 5" in said(second)[0] and "a * b" not in json.dumps(said(second))
     assert said(third) == said(second) and third["seed"] != second["seed"]
     assert "a * b" in third["prediction"]["content"]
+    assert first["reasoning_effort"] == "none"
     assert (root / "calc.py").read_text() == FIXED
 
 
