@@ -111,6 +111,8 @@ class Measures:
             for arm, key in self.run.arms.items()
             for base in self._baselines(arm)
             if self.run.arms.get(base, key) != key
+            # With no pass on either side there is no time to green.
+            and any(self.trials[name][task].passed for name in (arm, base) for task in tasks)
         ]
 
     def _baselines(self, arm: str) -> Iterator[str]:

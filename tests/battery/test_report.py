@@ -39,6 +39,12 @@ def test_the_files_stand_alone_and_names_stay_text(run, tmp_path):
     assert load_run(tmp_path) == run
 
 
+def test_two_arms_that_passed_nothing_get_no_speed_up():
+    run = run_of([trial("stock", "t", 9, False), trial("alone-big", "t", 3, False), trial("routed", "t", 5)])
+    pairs = {(it.arm, it.baseline) for it in Report.of(run).comparisons}
+    assert pairs == {("routed", "single"), ("routed", "stock")}
+
+
 def test_an_unfinished_run_is_reported_on_the_tasks_that_every_arm_did(run):
     run.finished = False
     del run.trials[-3:]
