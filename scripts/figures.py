@@ -2,11 +2,12 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
+
+from aide_daemon.pool.machine import cpu_name
 
 Row = dict[str, Any]
 
@@ -38,5 +39,4 @@ def spread(values: Sequence[float], scale: float = 1, digits: int = 2) -> str:
 
 
 def hardware() -> str:
-    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{len(os.sched_getaffinity(0))} cores of {f'an {cpu[1]}' if cpu else 'an unnamed CPU'}"
+    return f"{len(os.sched_getaffinity(0))} cores of an {cpu_name()}"

@@ -1,6 +1,5 @@
 """From what the user asked for to a run that has its arms and no trials yet."""
 
-import platform
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +19,7 @@ from aide_daemon.conversation.request import ChatRequest
 from aide_daemon.errors import AideError
 from aide_daemon.paths import StateDir
 from aide_daemon.pool.devices import CPU, GIB, total_memory
+from aide_daemon.pool.machine import cpu_name
 from aide_daemon.pool.manifest import load_manifest
 from aide_daemon.remote import find_daemon
 from aide_daemon.routing.phases import Phase
@@ -129,8 +129,6 @@ def _fit_together(arms: Iterable[Arm], lineup: Lineup) -> bool:
 
 
 def _hardware(lineup: Lineup) -> str:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    cpu = f"{psutil.cpu_count()} logical cores of {named[1] if named else platform.machine()}"
+    cpu = f"{psutil.cpu_count()} logical cores of {cpu_name()}"
     gpus = [device for device in lineup.plan.budget if device != CPU] or ["no GPU"]
     return ", ".join([cpu, f"{total_memory() / GIB:.0f} GB", *gpus])

@@ -5,10 +5,8 @@ import json
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
-from pathlib import Path
 
 import psutil
 
@@ -32,11 +30,12 @@ from aide_daemon.pool.setup import Setup, Tuning
 from aide_daemon.pool.survey import survey
 from aide_daemon.pool.toml_file import suggest
 from aide_daemon.pool.verdicts import Verdict, Verdicts
+from aide_daemon.run_queue import thread_seconds
 from aide_daemon.store.database import Database
 
 Progress = Callable[[str], None]
 
-THOROUGH_SECONDS, QUICK_SECONDS = 900, 45  # for one way of one engine
+THOROUGH_SECONDS, QUICK_SECONDS = 900, 90  # for one way of one engine
 DISTURBED = 0.3  # time that its threads waited for a core, over the time that they ran
 
 
@@ -147,13 +146,8 @@ async def _run(name: str, way: Setup, state: StateDir) -> Verdict:
 
 
 def _was_kept_waiting(pid: int) -> bool:
-    """Only Linux tells."""
-    ran = waited = 0
-    for thread in Path(f"/proc/{pid}/task").glob("*/schedstat"):
-        with suppress(OSError):
-            running, waiting, _ = map(int, thread.read_text().split())
-            ran, waited = ran + running, waited + waiting
-    return waited > DISTURBED * ran
+    threads = thread_seconds(pid).values()
+    return sum(thread.waited for thread in threads) > DISTURBED * sum(thread.ran for thread in threads)
 
 
 def _with_speeds(verdict: Verdict, speeds: workload.Speeds) -> Verdict:

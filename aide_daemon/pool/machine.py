@@ -1,6 +1,7 @@
 """The hardware as the operating system reports it, whatever the builds can use of it."""
 
 import platform
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +48,11 @@ def inspect_machine(root: Path = Path("/")) -> Machine:
         cards=tuple(cards),
         vulkan_drivers=tuple(sorted({file.name.partition("_icd")[0] for file in drivers})),
     )
+
+
+def cpu_name() -> str:
+    named = re.search(r"model name\s*: (.+)", _read(Path("/proc/cpuinfo")))
+    return named[1] if named else platform.machine()
 
 
 def _read(path: Path) -> str:

@@ -8,8 +8,8 @@ import math
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
+
+from aide_daemon.run_queue import thread_seconds
 
 WINDOW = 0.25  # seconds of work between verdicts
 CROWDED = 0.3  # threads that are waiting for a core, on average
@@ -17,13 +17,9 @@ SHORTEST_HOLD, LONGEST_HOLD = 0.5, 8.0  # seconds before more threads are tried 
 
 
 def seconds_waited() -> float:
-    """For a core, by all threads but the one that serves HTTP. Only Linux tells."""
-    waited = 0
-    for thread in Path("/proc/self/task").glob("*/schedstat"):
-        with suppress(OSError):
-            if thread.parent.name != str(os.getpid()):
-                waited += int(thread.read_text().split()[1])
-    return waited / 1e9
+    """For a core, by all threads but the one that serves HTTP."""
+    pid = os.getpid()
+    return sum(seconds.waited for thread, seconds in thread_seconds(pid).items() if thread != pid)
 
 
 class Threads:
