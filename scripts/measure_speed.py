@@ -3,7 +3,7 @@
     python -m scripts.measure_speed [ROW ...] [--samples N]
 
 Needs llama-server (scripts/build_llama_server.sh) and ollama on PATH, and 20 GB of memory. Linux only.
-A full run takes a quarter of an hour on two cores.
+A full run takes twenty minutes on two cores.
 """
 
 import argparse
@@ -44,6 +44,11 @@ SPECULATIVE = (
 )
 SYSTEM = Message.of(Speaker.SYSTEM, "You are a helpful assistant.")
 SHORT_REPLY, NEW_CODE, WHOLE_FILE = 96, 160, 400
+WITHOUT_KERNELS = """
+engines.big = { profile = "smollm2-1.7b", kernels = false }
+engines.tiny = { profile = "smollm2-135m", kernels = false }
+"""
+LARGER = f'engines.big = {{ profile = "smollm3-3b", context = {servers.CONTEXT} }}'
 AT_THE_CARD = 8.0  # seconds
 
 
@@ -72,7 +77,8 @@ class Timed:
 
 async def ask(client: EngineClient, *turns: str, max_tokens: int, temperature: float = 0.0) -> Timed:
     said = (Message.of((Speaker.USER, Speaker.ASSISTANT)[i % 2], text) for i, text in enumerate(turns))
-    request = ChatRequest((SYSTEM, *said), sampling=Sampling(max_tokens, temperature, seed=1), stream=True)
+    sampling = Sampling(max_tokens, temperature, seed=1, reasoning_effort="none")
+    request = ChatRequest((SYSTEM, *said), sampling=sampling, stream=True)
     events: list[Event] = []
     asked, first = time.perf_counter(), 0.0
     async for event in client.chat(request):
@@ -103,7 +109,7 @@ class Benchmark:
     async def run(self, rows: Sequence[str]) -> list[Figure]:
         figures: list[Figure] = []
         async with self._daemon_running, self._peers_running as peers:
-            await self._start_daemon()
+            await self._start_daemon(self._folder, self._model)
             self._check_defaults()
             self._stock = await peers.enter_async_context(servers.llama_server(self._folder, self._model))
             self._clients[STOCK] = self._stock.client
@@ -115,9 +121,9 @@ class Benchmark:
                 figures += measured
         return figures
 
-    async def _start_daemon(self) -> None:
+    async def _start_daemon(self, folder: Path, model: Path, manifest: str = "") -> None:
         enter = self._daemon_running.enter_async_context
-        self._daemon = await enter(servers.daemon(self._folder, self._model))
+        self._daemon = await enter(servers.daemon(folder, model, manifest))
         self._clients[OURS] = await enter(self._daemon.client(self._daemon.engine()["id"]))
         await ask(self._clients[OURS], "Hi.", max_tokens=1)
         self._worker: int = self._daemon.engine()["pid"]
@@ -217,9 +223,7 @@ class Benchmark:
         return [_decode("new code, while another program takes a core", runs, 1)]
 
     async def prefill(self) -> list[Figure]:
-        runs = await self._replies(prompts.TO_READ, max_tokens=1)
-        ours, stock, ollama = ([run.prefill for run in runs[name]] for name in (OURS, STOCK, OLLAMA))
-        return [Figure("cold prefill", "tok/s", ours, stock, ollama, 1)]
+        return [_prefill("cold prefill", await self._replies(prompts.TO_READ, max_tokens=1))]
 
     async def four(self) -> list[Figure]:
         async def together(client: EngineClient, opening: str) -> float:
@@ -280,7 +284,7 @@ class Benchmark:
         for question in prompts.QUESTIONS[: self._samples]:
             await self._daemon_running.aclose()
             started = time.perf_counter()
-            await self._start_daemon()
+            await self._start_daemon(self._folder, self._model)
             reply = await ask(self._clients[OURS], *prompts.history(0), question, max_tokens=1)
             resumed.append(reply.wait)
             whole.append(reply.first - started)
@@ -292,13 +296,55 @@ class Benchmark:
             Figure("the same, from the start of the process", "s", whole, [stock_whole], [], 10),
         ]
 
+    async def plain(self) -> list[Figure]:
+        return await self._other_pool("with `kernels = false`", self._model, WITHOUT_KERNELS)
+
+    async def larger(self) -> list[Figure]:
+        return await self._other_pool("SmolLM3 3B", ensure_model("smollm3-3b"), LARGER)
+
+    async def _other_pool(self, label: str, model: Path, manifest: str) -> list[Figure]:
+        """These rows come last, since they replace the servers."""
+        await self._daemon_running.aclose()
+        await self._peers_running.aclose()
+        await self._start_daemon(Path(tempfile.mkdtemp(dir=self._folder)), model, manifest)
+        peer = await self._peers_running.enter_async_context(servers.llama_server(self._folder, model))
+        self._clients = {OURS: self._clients[OURS], STOCK: peer.client}
+        await self._warm_up(self._clients)
+        prose = list(prompts.OTHER_KINDS.values())[:3]
+        return [
+            _decode(f"{label}: edit decode, greedy", await self._replies(prompts.EDITS[:3], WHOLE_FILE), 3),
+            _decode(f"{label}: new code, greedy", await self._replies(prompts.NEW_CODE[:3], NEW_CODE), 1.3),
+            _decode(
+                f"{label}: prose, temperature 0.7", await self._replies(prose, SHORT_REPLY, 0.7), 0.97, True
+            ),
+            _prefill(f"{label}: cold prefill", await self._replies(prompts.TO_READ, max_tokens=1)),
+        ]
+
+
+def _prefill(name: str, runs: Mapping[str, list[Timed]]) -> Figure:
+    ours, stock, ollama = ([run.prefill for run in runs.get(server, ())] for server in (OURS, STOCK, OLLAMA))
+    return Figure(name, "tok/s", ours, stock, ollama, 1)
+
 
 def _decode(name: str, runs: Mapping[str, list[Timed]], target: float, each: bool = False) -> Figure:
-    ours, stock, ollama = ([run.decode for run in runs[server]] for server in (OURS, STOCK, OLLAMA))
+    ours, stock, ollama = ([run.decode for run in runs.get(server, ())] for server in (OURS, STOCK, OLLAMA))
     return Figure(name, "tok/s", ours, stock, ollama, target, f"{target} for each" if each else None, each)
 
 
-ROWS = ("memory", "edit", "sampled", "code", "other", "busy", "prefill", "four", "switch", "restart")
+ROWS = (
+    "memory",
+    "edit",
+    "sampled",
+    "code",
+    "other",
+    "busy",
+    "prefill",
+    "four",
+    "switch",
+    "restart",
+    "plain",
+    "larger",
+)
 
 
 def main() -> None:

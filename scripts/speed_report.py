@@ -13,7 +13,7 @@ from scripts.figures import hardware, table
 PAGE = """# Speed
 
 `aide-daemon serve --starter`, with default settings, beside the servers that people would run instead.
-All serve one file, SmolLM2 1.7B at Q4_0, on {hardware}, with no GPU.
+All serve one file, SmolLM2 1.7B at Q4_0, on {hardware} with AVX-512 VNNI, and no GPU.
 `llama-server` is compiled for this CPU from the llama.cpp that the worker uses (llama-cpp-python {library}),
 and has its default flags unless a row says otherwise. Ollama is conda-forge's CPU build of {ollama}.
 [battery.md](battery.md) has the time to passing tests.
@@ -37,8 +37,11 @@ prompt by prompt. Above 1, the daemon is ahead.
 {notes}
 - Four conversations run against `llama-server --parallel 4`. Ollama, by default, serves them in turn.
 - After a restart the snapshots are still in the system's file cache; `llama-server` reads it all again.
-- The engine's memory includes its draft model, which `llama-server` does not load. That maps the model file,
-  which the system can drop from memory; the second row leaves it out.
+- The engine's memory includes its draft model, which `llama-server` does not load. Both map their files,
+  which the system can drop from memory; the second row leaves those out.
+- `kernels = false` is how the worker computes on a CPU without AVX-512 VNNI, and on weights that
+  [its kernels](../worker.md#kernels) do not take. No such CPU was measured.
+- SmolLM3 3B is at Q4_K_M, with thinking off. It has no draft model: none here shares its vocabulary.
 
 ## The daemon itself
 
@@ -48,15 +51,14 @@ prompt by prompt. Above 1, the daemon is ahead.
 
 ## What bounds the gain
 
-Both sides compute with the same kernels, so a prompt that is not cached is read no faster. Drafting can gain
-at most what a batch saves over its tokens one at a time. BENCH measured this, with a short context:
+One token takes as long as the memory needs to deliver the weights, on either side. Drafting can gain at most
+what a batch saves over its tokens one at a time. BENCH measured this, with a short context:
 
 {costs}
 
-New code gains least, since each guess takes a step of the draft model. In trials on this machine, other
-compiler flags, batch sizes and KV types made nothing faster, and turning flash attention off lost in prefill
-what it gained in decode. A 4-bit draft model and a second candidate for doubtful guesses, both replayed on
-recorded replies, were worth a few percent, and are not used.
+New text gains less than a copy, since each guess takes a step of the draft model, and more of them are wrong.
+With llama.cpp's kernels, other compiler flags and KV types made nothing faster, and turning flash attention
+off lost in prefill what it gained in decode.
 """
 
 

@@ -45,10 +45,13 @@ async def closing_client(url: str, model: str) -> AsyncIterator[EngineClient]:
 
 
 @asynccontextmanager
-async def daemon(folder: Path, model: Path) -> AsyncIterator[Daemon]:
-    """`aide-daemon serve --starter`, which measures its engines at the first start."""
-    state = StateDir(folder / "aide")
-    command = ["-m", "aide_daemon", "serve", "--starter", "--state-dir", str(state.root), "--port", "0"]
+async def daemon(folder: Path, model: Path, manifest: str = "") -> AsyncIterator[Daemon]:
+    """`aide-daemon serve`, by default on the starter pool. It measures its engines at the first start."""
+    state = StateDir(folder / "aide").create()
+    if manifest:
+        state.manifest.write_text(manifest, encoding="utf-8")
+    pool = [] if manifest else ["--starter"]
+    command = ["-m", "aide_daemon", "serve", *pool, "--state-dir", str(state.root), "--port", "0"]
     with _running([sys.executable, *command], folder) as server:
         while not (remote := find_daemon(state)):
             await _still_starting(server, folder)
