@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rapidfuzz import process
-
 from aide_daemon.errors import AideError
 from aide_daemon.loopback import is_loopback
 from aide_daemon.pool.devices import CPU, MIB, Build
@@ -69,6 +67,8 @@ def check_server(build: Build, spec: EngineSpec) -> None:
         if re.search(r"[\s=]", flag):
             raise AideError(f'`args` has "{word}". Give a flag and its value as two entries.')
         if flag not in build.flags:
+            from rapidfuzz import process  # slow to import, and every listing comes through here
+
             closest = process.extractOne(flag, sorted(build.flags), score_cutoff=75)
             advice = f"Did you mean {closest[0]}?" if closest else "See its --help."
             raise AideError(f"`args` has {word}, which {name} does not know. {advice}")
@@ -81,6 +81,8 @@ def placement_words(setup: Setup) -> Iterator[object]:
         yield from ("--gpu-layers", setup.gpu_layers)
     if setup.spec.threads:
         yield from ("--threads", setup.spec.threads)
+    if not setup.spec.kernels:
+        yield "--no-kernels"
 
 
 def _worker_words(setup: Setup, snapshots: Snapshots | None) -> Iterator[object]:

@@ -18,7 +18,7 @@ FORMAT = 1
 
 _SOURCES = ("path", "profile", "url")
 _ATTACHED_ONLY = ("location", "api_key_env", "model")
-_STARTED_ONLY = ("args", "rpc", "threads", "gpu_layers", "mmproj", "draft")
+_STARTED_ONLY = ("args", "rpc", "threads", "gpu_layers", "mmproj", "draft", "kernels")
 _LLAMA_SERVER_ONLY = ("args", "rpc", "mmproj")
 
 
@@ -58,6 +58,9 @@ class EngineSpec(Table):
         "auto",
         description="The small model that drafts for it: an engine's id, a GGUF file, `off`, "
         "or `auto` for one of the pool's where that helps.",
+    )
+    kernels: bool = Field(
+        True, description="The worker may compute with its own kernels. With `false`, only with llama.cpp's."
     )
     mmproj: value.File | None = Field(
         None, description="The GGUF projector with which it reads images. Needs `llama-server`."

@@ -46,7 +46,8 @@ def estimate(setup: Setup) -> dict[str, int]:
             draft = replace(draft, context=WORKER_DRAFT_CONTEXT, tuning={})
         need += _model(draft)
     need[CPU] += PROCESS[setup.runtime] + (GPU_DRIVER if setup.gpus else 0)
-    if setup.backend == CPU and "AVX512_VNNI" in setup.build.features and setup.tuning.get("kernels", True):
+    is_able = setup.runtime is Runtime.EMBEDDED and "AVX512_VNNI" in setup.build.features and not setup.gpus
+    if is_able and setup.spec.kernels and setup.tuning.get("kernels", True):
         need[CPU] += KERNELS
     need[CPU] += reserve(setup)
     if setup.spec.mmproj:

@@ -74,7 +74,9 @@ def _conditions(subject: Subject) -> str:
     if isinstance(subject, EngineSpec):
         return ""
     devices = [gpu.description for gpu in subject.gpus]
-    return _digest(subject.model.identity, subject.model.stamp, subject.build.stamp, devices)
+    return _digest(
+        subject.model.identity, subject.model.stamp, subject.build.stamp, devices, subject.spec.kernels
+    )
 
 
 def _digest(*values: object) -> str:

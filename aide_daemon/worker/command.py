@@ -54,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--snapshot-budget", type=int, help="bytes, for the whole folder")
     add("--draft-model", type=Path, help="a small model with the same vocabulary")
     add("--no-drafting", dest="drafting", action="store_false")
+    add("--no-kernels", dest="kernels", action="store_false", help="compute only with llama.cpp's")
     add("--tuning", type=_tuning, help="the output of `python -m aide_daemon.worker.tools measure`")
     return parser
 

@@ -36,19 +36,19 @@ class Options:
     snapshot_budget: int = 8 << 30
     draft_model: Path | None = None
     drafting: bool = True
+    kernels: bool = True
     tuning: Tuning = field(default_factory=Tuning)
 
 
 def load(options: Options) -> tuple[Prompts, Engine]:
     tuning = options.tuning
     threads = options.threads or tuning.threads or default_threads()
+    kernels = options.kernels and tuning.kernels
     native.devices()  # starts the library, which two threads must not do at once
     with ThreadPoolExecutor(1) as beside:
         wants_draft = options.draft_model if options.drafting else None
-        small = (
-            beside.submit(Model, wants_draft, options.backend, -1, tuning.kernels) if wants_draft else None
-        )
-        model = Model(options.model, options.backend, options.gpu_layers, tuning.kernels)
+        small = beside.submit(Model, wants_draft, options.backend, -1, kernels) if wants_draft else None
+        model = Model(options.model, options.backend, options.gpu_layers, kernels)
         size = options.context or min(model.trained_context or DEFAULT_CONTEXT, DEFAULT_CONTEXT)
         preparing = beside.submit(Prompts, model, size)
         sequences = options.slots + (0 if model.recurrent or model.window else SPARE_SEQUENCES)

@@ -168,9 +168,6 @@ class Model:
         params = api.llama_model_default_params()
         params.devices = ctypes.cast(self._devices, ctypes.c_void_p)
         params.n_gpu_layers = gpu_layers if accelerators else 0
-        if not accelerators:
-            # The CPU kernels repack the weights, and a mapped file would be resident beside that copy.
-            params.load_mode = api.LLAMA_LOAD_MODE_NONE
         self.kernels = kernels and not accelerators and can_run_kernels()
         weights = _weights(path) if self.kernels else Counter()
         # The kernels read weights as the file has them, and llama.cpp is slow on those unless it repacks
@@ -178,6 +175,8 @@ class Model:
         takes_most = sum(weights[kind] for kind in FORMATS) > MOSTLY * weights.total()
         self.kinds = FORMATS.intersection(weights if takes_most else ())  # of weights that they multiply
         params.use_extra_bufts = not self.kinds
+        if not (accelerators or self.kinds):
+            params.load_mode = api.LLAMA_LOAD_MODE_NONE  # or the file is resident beside its repacked copy
         handle = api.llama_model_load_from_file(bytes(path), params)
         if not handle:
             raise _failure(f"{path} could not be loaded; download or convert it again")

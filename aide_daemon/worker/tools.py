@@ -52,6 +52,7 @@ def main() -> None:
     command.add_argument("--backend", default="auto")
     command.add_argument("--threads", type=int)
     command.add_argument("--gpu-layers", type=int, default=-1)
+    command.add_argument("--no-kernels", dest="kernels", action="store_false")
     command.add_argument("--quick", action="store_true", help="keep the default settings")
     command.set_defaults(run=measure)
 

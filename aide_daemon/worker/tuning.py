@@ -48,10 +48,12 @@ def usual_shape(model: Model) -> dict[int, int]:
     return KERNEL_SHAPE if model.kinds else CPU_SHAPE if model.on_cpu else GPU_SHAPE
 
 
-def measure(model: Path, backend: str, threads: int | None, gpu_layers: int, quick: bool = False) -> Tuning:
+def measure(
+    model: Path, backend: str, threads: int | None, gpu_layers: int, quick: bool = False, kernels: bool = True
+) -> Tuning:
     """`quick` keeps the default settings, and measures only what batches cost with them."""
-    ours = _measure(Model(model, backend, gpu_layers), threads, quick)
-    # llama.cpp has matrix instructions on some CPUs, which the kernels do not use.
+    ours = _measure(Model(model, backend, gpu_layers, kernels), threads, quick)
+    # llama.cpp is likely to win only with AMX, matrix instructions that the kernels do not use.
     if not ours.kernels or (quick and "AMX_INT8" not in cpu_features()):
         return ours
     theirs = _measure(Model(model, backend, gpu_layers, kernels=False), threads, quick)

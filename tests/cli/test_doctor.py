@@ -30,8 +30,8 @@ async def test_each_engine_that_cannot_run_is_named_with_its_cause(tmp_path, big
             tmp_path,
             f"""
             pool.memory = "150 MiB"
-            engines.pinned = {{path = "m.gguf", pin = true, context = 512, backend = "cpu"}}
-            engines.crowded = {{path = "m.gguf", context = 512, backend = "cpu"}}
+            engines.pinned = {{path = "m.gguf", pin = true, context = 512, backend = "cpu", kernels = false}}
+            engines.crowded = {{path = "m.gguf", context = 512, backend = "cpu", kernels = false}}
             engines.lost.path = "lost.gguf"
             engines.there.url = "{big.url}"
             engines.gone.url = "http://127.0.0.1:{deaf.getsockname()[1]}"

@@ -254,6 +254,19 @@ def test_the_smallest_model_with_the_same_tokens_drafts_where_it_pays(pc):
     assert draft(small=pc.model("small", "windowed", architecture="gemma3")) is None
 
 
+def test_the_workers_kernels_take_memory_only_where_they_can_and_may_run(pc):
+    model = pc.model("small")
+
+    def planned(features, **settings):
+        pc.builds = [replace(worker(), features=features)]
+        (launch,) = pc.one(model | settings).launches
+        return launch.memory["cpu"] // 2**20, "--no-kernels" in launch.command
+
+    plain, _ = planned(("AVX2",))
+    assert planned(("AVX512_VNNI",)) == (plain + 110, False)
+    assert planned(("AVX512_VNNI",), kernels=False) == (plain, True)
+
+
 @pytest.mark.parametrize(("speed", "drafts"), [(100, False), (400, True)])
 def test_llama_server_drafts_only_with_a_model_that_measured_much_faster(pc, speed, drafts):
     pc.builds = [worker(), server()]

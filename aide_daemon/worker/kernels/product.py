@@ -38,7 +38,7 @@ from aide_daemon.worker.kernels.vectors import (
 
 PANEL = 2 * LANES  # rows at a time
 TILE = 64  # tokens at a time
-STRIPE = 1024  # weights of a row that are transposed at a time
+STRIPE = 1024  # weights of a row that are transposed at a time, at most
 SUMS, COLUMNS = TILE * 2 * VECTOR, 18 * LANES * VECTOR  # bytes: for a panel, and for half of its stripe
 SCRATCH = SUMS + 2 * COLUMNS
 TRAILER = 8  # after a group's quantised inputs: their scale, and their sum
@@ -111,7 +111,8 @@ def _meet(arrivals: int, threads: int) -> None:
 @inlined
 def _panel(kind: int, sums: int, rows: int, row_bytes: int, inputs: int, tokens: int) -> None:
     block_bytes, groups, size, _ = layout(kind)
-    stripe_bytes, columns = STRIPE // (groups * size) * block_bytes, sums + SUMS
+    stripe_blocks = STRIPE // size if groups == 1 else 2  # as measured: K-quants do better with fewer
+    stripe_bytes, columns = stripe_blocks * block_bytes, sums + SUMS
     # The next panel is fetched meanwhile. The CPU drops requests that come too fast, so with few tokens
     # to work on, up to half of them are made while transposing.
     group_bytes = PANEL * block_bytes // groups
