@@ -20,16 +20,16 @@ class Writer:
         self._gathered: dict[Callable[[list[Any]], Write], list[Any]] = {}
 
     def later(self, write: Write) -> None:
-        self._hand_over()
+        self.hand_over()
         self._submit(write)
 
     def gather(self, stage: Callable[[list[T]], Write], *items: T) -> None:
         """Items that come within a moment share the write that `stage` makes of them, and so one sync."""
         if not self._gathered:
-            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._hand_over)
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self.hand_over)
         self._gathered.setdefault(stage, []).extend(items)
 
-    def _hand_over(self) -> None:
+    def hand_over(self) -> None:
         gathered, self._gathered = self._gathered, {}
         for stage, items in gathered.items():
             self._submit(stage(items))
@@ -47,11 +47,11 @@ class Writer:
 
     async def now(self, work: Callable[[], T]) -> T:
         """Runs after all earlier writes, and to its end even if the caller hangs up."""
-        self._hand_over()
+        self.hand_over()
         return await asyncio.shield(asyncio.wrap_future(self._thread.submit(work)))
 
     def close(self) -> None:
-        self._hand_over()
+        self.hand_over()
         self._thread.shutdown()
 
 
