@@ -66,6 +66,7 @@ class ChatTemplate:
             raise EngineFailed(
                 f'The model\'s chat template does not work here: {error} Try runtime = "llama-server".'
             ) from None
+        self._shows_calls = self._keeps_calls()
         self._takes_system = self._keeps("system", "user")
         self._takes_later_system = self._keeps("user", "assistant", "system", "user")
 
@@ -86,6 +87,8 @@ class ChatTemplate:
             begun = messages.pop()["content"]
         if self.tool_format in (ToolFormat.PROMPTED, ToolFormat.OTHER):
             messages, declared = _spell_out_tools(messages, declared), []
+        elif not self._shows_calls:
+            messages = _spell_out_tools(messages, [])
         messages = self._place_system(messages)
         options: JsonObject = {"tools": declared} if declared else {}
         options["enable_thinking"] = request.sampling.reasoning_effort != "none"
@@ -111,6 +114,15 @@ class ChatTemplate:
             return False
         places = [prompt.find(text) for text in texts]
         return places == sorted(places) and places[0] >= 0
+
+    def _keeps_calls(self) -> bool:
+        """Some templates declare tools, and then drop the calls that were made."""
+        call = {"id": "a" * 9, "type": "function", "function": {"name": "probe_call", "arguments": {}}}
+        calling = _message("assistant", "") | {"tool_calls": [call]}
+        try:
+            return "probe_call" in self._run([_message("user", "a"), calling, _message("tool", "b")])
+        except BadRequest:
+            return True  # it looks at them, at least
 
     def _place_system(self, messages: list[JsonObject]) -> list[JsonObject]:
         placed: list[JsonObject] = []

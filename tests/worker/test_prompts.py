@@ -32,6 +32,7 @@ CODER = with_tools(
     "<tool_call><function={{ c.function.name }}>{% for key, value in c.function.arguments | items %}"
     "<parameter={{ key }}>{{ value }}</parameter>{% endfor %}</function></tool_call>"
 )
+DROPS_CALLS = '{# <tool_call>"arguments" #}' + with_tools("")
 OTHER = with_tools("[CALL]{{ c.function.name }}")
 STRICT = (
     "{% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}"
@@ -80,7 +81,9 @@ def test_a_template_tells_its_tool_format(source, expected):
     assert tool_format(source) is ToolFormat(expected)
 
 
-@pytest.mark.parametrize("source", [CHATML, HERMES, CODER], ids=["prompted", "hermes", "coder"])
+@pytest.mark.parametrize(
+    "source", [CHATML, HERMES, CODER, DROPS_CALLS], ids=["prompted", "hermes", "coder", "drops"]
+)
 def test_tools_calls_and_results_all_reach_the_prompt(source):
     prompt = render(source, after_a_call("<é>"))
     assert prompt.count("<é>") == 6
@@ -150,7 +153,9 @@ def test_text_survives_tokenizing(hermes_worker, parts):
     assert b"".join(vocabulary.pieces[token] for token in vocabulary.encode_text(text)) == text.encode()
 
 
-@pytest.mark.parametrize("source", [CHATML, HERMES, CODER], ids=["prompted", "hermes", "coder"])
+@pytest.mark.parametrize(
+    "source", [CHATML, HERMES, CODER, DROPS_CALLS], ids=["prompted", "hermes", "coder", "drops"]
+)
 @pytest.mark.parametrize(
     "choice", [ToolChoice("required"), ToolChoice("required", "measure", parallel=False)]
 )
