@@ -9,7 +9,7 @@ from subprocess import DEVNULL, PIPE, Popen
 
 # Only what is known to matter passes, since a secret can have any name.
 _NEEDED = re.compile(
-    r"(PATH|HOME|USER|LOGNAME|LANG|TZ|TMPDIR|DISPLAY|WAYLAND_DISPLAY|GLIBC_TUNABLES|DRI_PRIME)$"
+    r"(PATH|HOME|USER|LOGNAME|LANG|TZ|TMPDIR|DISPLAY|WAYLAND_DISPLAY|GLIBC_TUNABLES|NUMBA_CACHE_DIR|DRI_PRIME)$"
     r"|(LC|XDG|LD|DYLD|NIX|MALLOC)_|PYTHON"  # the loader and the interpreter
     r"|(GGML|LLAMA_CPP|OMP|GOMP|KMP|MKL|OPENBLAS)_"  # llama.cpp and its threads
     r"|(VK|MESA|RADV|ANV|LP|CUDA|NVIDIA|__NV|__GL|__VK|AMD|GPU|HIP|HSA|ROCM|ROCR|ONEAPI|SYCL|ZES?|MTL)_"

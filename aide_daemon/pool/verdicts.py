@@ -66,7 +66,8 @@ def _key(subject: Subject) -> str:
     if isinstance(subject, EngineSpec):
         return _digest(subject.url, subject.model)
     spec = subject.spec
-    settings = (spec.threads, spec.gpu_layers, spec.args, spec.rpc)
+    flags = spec.args if spec.kernels else (*spec.args, "--no-kernels")
+    settings = (spec.threads, spec.gpu_layers, flags, spec.rpc)
     return _digest(str(subject.model.files[0].resolve()), subject.runtime.value, subject.backend, settings)
 
 
@@ -74,9 +75,7 @@ def _conditions(subject: Subject) -> str:
     if isinstance(subject, EngineSpec):
         return ""
     devices = [gpu.description for gpu in subject.gpus]
-    return _digest(
-        subject.model.identity, subject.model.stamp, subject.build.stamp, devices, subject.spec.kernels
-    )
+    return _digest(subject.model.identity, subject.model.stamp, subject.build.stamp, devices)
 
 
 def _digest(*values: object) -> str:

@@ -238,7 +238,8 @@ class Engine:
                     break
         except AideError as error:
             generation.fail(error)
-            self._cache.rewind(share.slot, before)
+            # What gave no numbers must not be kept, least of all in a snapshot.
+            self._cache.rewind(share.slot, 0 if isinstance(error, EngineFailed) else before)
             return
         fresh = generation.tokens[before:]
         generation.drafted += len(share.draft)

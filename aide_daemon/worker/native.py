@@ -154,7 +154,9 @@ def _operations() -> dict[str, int]:
 
 
 def can_run_kernels() -> bool:
-    return sys.platform == "linux" and "AVX512_VNNI" in cpu_features()
+    # A BLAS backend is given parts of the graph, and aborts at a node that was handed to a kernel.
+    has_blas = any(device.kind == "accel" for device in devices().values())
+    return sys.platform == "linux" and "AVX512_VNNI" in cpu_features() and not has_blas
 
 
 class Model:

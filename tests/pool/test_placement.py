@@ -254,6 +254,14 @@ def test_the_smallest_model_with_the_same_tokens_drafts_where_it_pays(pc):
     assert draft(small=pc.model("small", "windowed", architecture="gemma3")) is None
 
 
+def test_a_file_has_one_verdict_with_the_workers_kernels_and_another_without(pc):
+    model = pc.model("small")
+    pc.measure(model, {"cpu (embedded)": 33})
+    pc.measure(model | {"kernels": False}, {"cpu (embedded)": 22})
+    speeds = [pc.one(model | {"kernels": kernels}).facts.tokens_per_second for kernels in (True, False)]
+    assert speeds == [33, 22]
+
+
 def test_the_workers_kernels_take_memory_only_where_they_can_and_may_run(pc):
     model = pc.model("small")
 

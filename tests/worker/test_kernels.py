@@ -80,12 +80,12 @@ def test_zeros_give_zero_and_what_is_not_a_number_spoils_only_its_own_token(kind
     assert np.abs(result[::2]).max() < 1e-20
 
 
-def logits(path, batches, kernels=True, threads=2):
+def logits(path, batches, kernels=True, threads=2, cells=1024):
     """Each batch lists sequences, and takes the next token of each. Returns every logit, by sequence."""
     found = {sequence: [] for batch in batches for sequence in batch}
     with (
         closing(Model(path, "cpu", kernels=kernels)) as model,
-        closing(Context(model, 1024, 4, threads, 128, flash_attention=True)) as context,
+        closing(Context(model, cells, 4, threads, 128, flash_attention=True)) as context,
     ):
         for batch in batches:
             places = [len(found[it]) + batch[:index].count(it) for index, it in enumerate(batch)]
@@ -133,6 +133,30 @@ def test_a_quantised_model_stays_as_near_its_original_as_with_the_library(plain,
     ours, theirs = logits(path, MIXED), logits(path, MIXED, kernels=False)
     assert 0 < distance(ours, theirs) < 0.1
     assert distance(ours, original) < 1.05 * distance(theirs, original)
+
+
+@pytest.mark.parametrize(("cells", "threads"), [(500, 2), (1001, 3), (4095, 2), (5000, 4)])
+def test_no_size_of_context_changes_a_bit(plain, cells, threads):
+    path = quantized(plain, "Q4_0")
+    assert np.array_equal(logits(path, MIXED, threads=threads, cells=cells), logits(path, MIXED, threads=1))
+
+
+def test_a_build_with_blas_keeps_the_librarys_kernels(monkeypatch):
+    found = native.devices() | {0: native.Device("BLAS", "blas", "accel", "OpenBLAS", 0, 0)}
+    monkeypatch.setattr(native, "devices", lambda: found)
+    assert not native.can_run_kernels()
+
+
+def test_a_damaged_cache_of_compiled_code_costs_only_time(tmp_path, monkeypatch, caplog):
+    def double(number):
+        return 2 * number
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    graph._compiled("double", "intp(intp)", double)
+    (cached,) = tmp_path.rglob("*.nbc")
+    cached.write_bytes(b"")
+    assert graph._compiled("double", "intp(intp)", double).ctypes(21) == 42
+    assert "its cache failed" in caplog.text
 
 
 def test_weights_of_another_type_are_left_to_the_library(plain):

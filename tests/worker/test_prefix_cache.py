@@ -100,6 +100,16 @@ def test_a_damaged_snapshot_costs_only_time(model, cold, tmp_path, damage):
     assert Worker(model, snapshots=tmp_path).answer(ask(SYSTEM)).timings.cache_n >= 128
 
 
+def test_a_conversation_that_gave_no_numbers_is_not_saved(tmp_path):
+    worker = Worker(write_model(tmp_path / "damaged.gguf", blur=float("nan")), snapshots=tmp_path)
+    answer = worker.start(ask(SYSTEM))
+    while not answer.generation.over:
+        worker.engine.step()
+    worker.stop()
+    assert "not a number" in str(answer.error)
+    assert files(tmp_path) == []
+
+
 def test_pieces_that_changed_places_are_not_used(llama, cold, tmp_path):
     worker = Worker(llama, snapshots=tmp_path)
     worker.answer(ask(SYSTEM))

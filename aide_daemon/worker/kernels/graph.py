@@ -4,8 +4,8 @@ It shows each node to a callback. One that a kernel can compute is made a custom
 llama.cpp then runs on its own threads. Every other node, and the weights, stay as they were.
 """
 
+import logging
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ import xxhash
 from aide_daemon.worker.kernels import F16, F32, attention, product
 from aide_daemon.worker.kernels.structs import WORKSHOP, Tensor, Workshop, tensor_at, workshop_at
 from aide_daemon.worker.kernels.vectors import VECTOR, inlined
+
+log = logging.getLogger(__name__)
 
 WIDEST_INPUT = 1 << 16
 _KERNEL = "void(intp, intc, intc, intp)"
@@ -34,10 +36,10 @@ class Kernels:
         self, ops: Mapping[str, int], kinds: Collection[int], threads: int, batch: int, cells: int
     ) -> None:
         shared = batch * WIDEST_INPUT * 2
-        scratch = max(product.SCRATCH, attention.scratch_size(cells))
+        scratch = _aligned(max(product.SCRATCH, attention.scratch_size(cells)))
         # The system lends only the pages that are touched.
         self._memory = np.empty(VECTOR + shared + threads * scratch, np.uint8)
-        start = -(-self._memory.ctypes.data // VECTOR) * VECTOR
+        start = _aligned(self._memory.ctypes.data)
         shop = self._shop = np.zeros((), WORKSHOP)
         shop["shared"], shop["shared_size"] = start, shared
         shop["scratch"], shop["scratch_size"] = start + shared, scratch
@@ -49,10 +51,18 @@ class Kernels:
         self.workshop = shop.ctypes.data
 
 
+def _aligned(offset: int) -> int:
+    return offset + -offset % VECTOR
+
+
 def _compiled(name: str, signature: str, function: Callable[..., Any]) -> Any:
     function.__qualname__ = f"{name}_{_SOURCES}"
-    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
+    try:
         return numba.cfunc(signature, cache=True, error_model="numpy")(function)
+    except Exception as error:  # the cache may be unwritable, or damaged in any way
+        log.warning(
+            "A kernel is compiled at each start, since its cache failed: %r. See NUMBA_CACHE_DIR.", error
+        )
     return numba.cfunc(signature, error_model="numpy")(function)
 
 
