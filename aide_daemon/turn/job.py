@@ -27,6 +27,8 @@ from aide_daemon.routing.turns import task_start, typed_backwards
 from aide_daemon.turn import Caller, Turn
 
 QUICK_READ_SECONDS = 15
+# From this many unread tokens a bundle saves most of the wait, so a shorter wait is worth one.
+LONG_HISTORY, QUICK_LONG_READ_SECONDS = 3000, 5
 # Bytes per token: prose has more and code has fewer. An engine's own count replaces these.
 USUAL, HOPEFUL, CAUTIOUS = BYTES_PER_TOKEN, 5.5, 3.3
 _SLOW_RECAP = 1 << 20  # bytes of history; past this, reading it would stall other streams
@@ -179,8 +181,9 @@ class Job:
         tokens = self._size(self.request, engine) + BUNDLE_TOKENS
         if tokens + reply_room(self.request, engine.context) > engine.context:
             return True
-        speed = engine.prefill_per_second
-        return speed is not None and self.unread(tokens, engine) / speed >= QUICK_READ_SECONDS
+        speed, unread = engine.prefill_per_second, self.unread(tokens, engine)
+        patience = QUICK_LONG_READ_SECONDS if unread >= LONG_HISTORY else QUICK_READ_SECONDS
+        return speed is not None and unread / speed >= patience
 
     def size_after_handoff(self, engine: EngineFacts) -> int:
         request = self._abridged if self.abridges(engine) else self.request

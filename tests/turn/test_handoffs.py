@@ -1,8 +1,10 @@
 import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 
+from aide_daemon.turn.job import Job
 from tests.harness import Chat, assistant, system, user
 from tests.scripted import Reply
 
@@ -190,6 +192,25 @@ async def test_auto_abridges_a_history_that_does_not_fit(duo, big, small):
     await chat.say(PLAN)
     assert (await chat.say(CODE))["Engine"] == "small"
     assert "filler" not in prompt_of(small)
+
+
+@pytest.mark.parametrize(
+    ("words", "speed", "is_abridged"),
+    [(2500, 350, True), (2500, 2000, False), (900, 200, False), (900, 50, True)],
+)
+async def test_auto_abridges_what_is_slow_to_read_and_a_long_history_sooner(
+    duo, big, small, monkeypatch, words, speed, is_abridged
+):
+    abridges = Job.abridges
+    monkeypatch.setattr(
+        Job, "abridges", lambda job, engine: abridges(job, replace(engine, prefill_per_second=speed))
+    )
+    chat = Chat(await duo(AUTO))
+    big.play("filler " * words, THE_PLAN)
+    await chat.say("Review the architecture notes for me", model="big")
+    await chat.say(PLAN)
+    assert (await chat.say(CODE))["Engine"] == "small"
+    assert ("filler" not in prompt_of(small)) is is_abridged
 
 
 async def test_a_conversation_that_outgrows_its_engine_moves_whole_and_with_no_bundle(duo, big, small):
