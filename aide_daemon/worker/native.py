@@ -7,16 +7,15 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import llama_cpp as api
 import numpy as np
-from llama_cpp._ggml import libggml
 from numpy.typing import NDArray
 
 from aide_daemon.errors import EngineFailed
+from aide_daemon.worker import ggml
 from aide_daemon.worker.kernels import FORMATS
 
 LIBRARY: str = api.__version__
@@ -52,14 +51,8 @@ def _failure(what: str) -> EngineFailed:
     return EngineFailed(f"{what} ({reason}).")
 
 
-def _call(name: str, result: Any, *arguments: Any) -> Any:
-    function = getattr(libggml, name)
-    function.restype = result
-    return function(*arguments)
-
-
 def _ggml(name: str, result: Any, *arguments: Any) -> Any:
-    return _call(f"ggml_backend_{name}", result, *arguments)
+    return ggml.call(f"ggml_backend_{name}", result, *arguments)
 
 
 @dataclass(frozen=True)
@@ -125,34 +118,6 @@ def _accelerators(backend: str) -> list[int]:
     ]
 
 
-class _HeaderOnly(ctypes.Structure):
-    _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
-
-
-def _weights(path: Path) -> Counter[int | None]:
-    """Bytes of the quantised ones, by type. Experts, which go through another operation, count under None."""
-    sizes: Counter[int | None] = Counter()
-    if header := ctypes.c_void_p(
-        _call("gguf_init_from_file", ctypes.c_void_p, bytes(path), _HeaderOnly(True))
-    ):
-        for index in map(ctypes.c_int64, range(_call("gguf_get_n_tensors", ctypes.c_int64, header))):
-            is_expert = b"_exps" in _call("gguf_get_tensor_name", ctypes.c_char_p, header, index)
-            kind = _call("gguf_get_tensor_type", ctypes.c_int, header, index)
-            if _call("ggml_is_quantized", ctypes.c_bool, kind):
-                sizes[None if is_expert else kind] += _call(
-                    "gguf_get_tensor_size", ctypes.c_size_t, header, index
-                )
-        _call("gguf_free", None, header)
-    return sizes
-
-
-@cache
-def _operations() -> dict[str, int]:
-    names = (_call("ggml_op_name", ctypes.c_char_p, number).decode() for number in count())
-    before_custom = list(takewhile("CUSTOM".__ne__, names))
-    return {name: number for number, name in enumerate([*before_custom, "CUSTOM"])}
-
-
 def can_run_kernels() -> bool:
     # A BLAS backend is given parts of the graph, and aborts at a node that was handed to a kernel.
     has_blas = any(device.kind == "accel" for device in devices().values())
@@ -171,7 +136,7 @@ class Model:
         params.devices = ctypes.cast(self._devices, ctypes.c_void_p)
         params.n_gpu_layers = gpu_layers if accelerators else 0
         self.kernels = kernels and not accelerators and can_run_kernels()
-        weights = _weights(path) if self.kernels else Counter()
+        weights = ggml.weights(path) if self.kernels else Counter()
         # The kernels read weights as the file has them, and llama.cpp is slow on those unless it repacks
         # them. So the kernels take nearly all, or none.
         takes_most = sum(weights[kind] for kind in FORMATS) > MOSTLY * weights.total()
@@ -274,7 +239,7 @@ class Context:
         if model.kernels:
             from aide_daemon.worker.kernels.graph import Kernels
 
-            self._kernels = Kernels(_operations(), model.kinds, threads, batch, size + CELL_PADDING)
+            self._kernels = Kernels(ggml.operations(), model.kinds, threads, batch, size + CELL_PADDING)
             params.cb_eval = api.ggml_backend_sched_eval_callback(self._kernels.callback)
             params.cb_eval_user_data = self._kernels.workshop
         self._most_threads = threads
