@@ -37,7 +37,7 @@ class History:
     def prefixes(self) -> list[str]:
         """A key for each beginning of the history: `prefixes[n]` stands for the first n messages."""
         key = ""
-        return [key, *[key := xxh3_128_hexdigest((key + m.digest).encode()) for m in self.messages]]
+        return [key, *[key := _hash(key + message.digest) for message in self.messages]]
 
     @cached_property
     def exchanges(self) -> list[str]:

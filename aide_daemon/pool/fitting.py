@@ -101,12 +101,9 @@ def _contexts(highest: int, lowest: int) -> list[int]:
 
 
 def _largest(contexts: Sequence[int], make: Callable[[int], Setup], budget: Budget) -> Setup | None:
-    def overflows(context: int) -> bool:
-        return bool(_excess(make(context), budget))
-
-    if contexts and not overflows(contexts[-1]):  # as it mostly is, which spares the search
-        return make(contexts[-1])
-    fitting = bisect_left(contexts, True, key=overflows)
+    if contexts and not _excess(largest := make(contexts[-1]), budget):  # as mostly, which spares the search
+        return largest
+    fitting = bisect_left(contexts, True, key=lambda context: bool(_excess(make(context), budget)))
     return make(contexts[fitting - 1]) if fitting else None
 
 

@@ -53,7 +53,8 @@ class PhaseModel:
         logits = (self._weights["trust"] @ self.votes(words)).tolist()
         most = max(logits)
         odds = [exp(logit - most) for logit in logits]
-        return [share / sum(odds) for share in odds]
+        total = sum(odds)
+        return [share / total for share in odds]
 
     def votes(self, words: list[str]) -> Array:
         return np.array([self._linear(words), self._networks(words)])

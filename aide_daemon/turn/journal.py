@@ -58,11 +58,11 @@ class Journal:
 
     async def learn(self, conversation: Conversation, ledger: Ledger, outcomes: list[Outcome]) -> None:
         """The outcomes are on disk when this returns, and then so is the ledger that has spent them."""
-        if outcomes:
-            self._writer.hand_over()  # or a gathered record would carry the new ledger there first
-        before, conversation.ledger = conversation.ledger, ledger
         if not outcomes:
+            conversation.ledger = ledger
             return
+        self._writer.hand_over()  # or a gathered record would carry the new ledger there first
+        before, conversation.ledger = conversation.ledger, ledger
         try:
             await self._writer.now(self._appending(outcomes))
         except Exception:
